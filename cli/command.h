@@ -1,0 +1,13 @@
+/* The subcommands of `tutti`. Each gets argv from its own name on, and returns the exit status. */
+#ifndef CLI_COMMAND_H
+#define CLI_COMMAND_H
+
+enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
+
+int command_run(int argc, char **argv);
+int command_info(int argc, char **argv);
+int command_bench(int argc, char **argv);
+int command_check(int argc, char **argv);
+int command_status(int argc, char **argv);
+
+#endif

@@ -1,0 +1,88 @@
+/* Devices, their memory, streams and events. */
+#ifndef TUTTI_DEVICE_H
+#define TUTTI_DEVICE_H
+
+#include "types.h"
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* Wherever a call takes a stream, null means: finish before returning (on CUDA, after the default stream's
+ * work). On CUDA Tutti uses the primary context, and leaves the caller's current device as it was. */
+typedef struct tutti_device tutti_device;
+typedef struct tutti_stream tutti_stream;
+typedef struct tutti_event tutti_event;
+
+typedef enum { TUTTI_DEVICE_CPU = 0, TUTTI_DEVICE_CUDA = 1 } tutti_device_kind;
+
+typedef struct {
+    size_t size;
+    char name[32]; /* what tutti_device_open takes */
+    char model[128];
+    tutti_device_kind kind;
+    int compute_units; /* usable CPUs, or multiprocessors */
+    uint64_t memory_bytes;
+} tutti_device_info;
+
+/* How many devices this process can open. Device 0 is the CPU. */
+TUTTI_API size_t tutti_device_count(void);
+
+/* Describes device `index` of tutti_device_count without opening it. The caller sets info->size. */
+TUTTI_API tutti_status tutti_device_list(size_t index, tutti_device_info *info);
+
+/* Opens "cpu", "cuda" (the first card) or "cuda:N". Memory, streams and events keep their device alive, so
+ * it may be closed before them. */
+TUTTI_API tutti_status tutti_device_open(const char *name, tutti_device **device);
+TUTTI_API tutti_status tutti_device_describe(const tutti_device *device, tutti_device_info *info);
+TUTTI_API void tutti_device_close(tutti_device *device);
+
+/* Memory aligned to at least 64 bytes, with undefined contents. Zero bytes give a null pointer. */
+TUTTI_API tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **pointer);
+
+/* Frees memory from tutti_malloc, after Tutti's queued work that uses it. Ignores null. */
+TUTTI_API void tutti_free(void *pointer);
+
+/* Copies between any two kinds of memory. The ranges must not overlap. With a stream, both must live until
+ * it has run. */
+TUTTI_API tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream *stream);
+
+/* A queue of work that runs in order, beside the caller. A CPU stream has a thread of its own. */
+TUTTI_API tutti_status tutti_stream_create(tutti_device *device, tutti_stream **stream);
+
+/* Borrows the caller's cudaStream_t (null is the default stream), which must outlive the wrapper. */
+TUTTI_API tutti_status tutti_stream_wrap(tutti_device *device, void *native, tutti_stream **stream);
+
+/* The cudaStream_t behind a stream; null for a CPU stream. */
+TUTTI_API void *tutti_stream_native(tutti_stream *stream);
+
+/* Work queued on `later` from now on runs after the work already on `earlier`. Any two devices. */
+TUTTI_API tutti_status tutti_stream_after(tutti_stream *later, tutti_stream *earlier);
+
+/* Waits for all queued work. Returns, once, the first failure of that work. */
+TUTTI_API tutti_status tutti_stream_wait(tutti_stream *stream);
+
+/* As tutti_stream_wait, without waiting: `idle` becomes 1 if no work is left, else 0. */
+TUTTI_API tutti_status tutti_stream_query(tutti_stream *stream, int *idle);
+
+/* Waits for the work of a stream that Tutti created, then frees it. A wrapper is only freed. */
+TUTTI_API void tutti_stream_destroy(tutti_stream *stream);
+
+/* An event marks a point in a stream of its device; recording it again moves the mark. One that was never
+ * recorded counts as reached. One thread at a time may use an event. */
+TUTTI_API tutti_status tutti_event_create(tutti_device *device, tutti_event **event);
+TUTTI_API tutti_status tutti_event_record(tutti_event *event, tutti_stream *stream);
+TUTTI_API tutti_status tutti_event_wait(tutti_event *event);
+
+/* Work queued on `stream` from now on runs after the event's present mark. Any two devices. */
+TUTTI_API tutti_status tutti_stream_wait_event(tutti_stream *stream, tutti_event *event);
+
+/* Waits for two recorded events of one device, and gives the time from the first to the second. */
+TUTTI_API tutti_status tutti_event_elapsed(tutti_event *start, tutti_event *end, double *seconds);
+TUTTI_API void tutti_event_destroy(tutti_event *event);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,41 @@
+/* The algorithms that ship: each a pure function from a call and a rank to that rank's part of a plan. */
+#ifndef ALGORITHM_ALGORITHM_H
+#define ALGORITHM_ALGORITHM_H
+
+#include "plan/plan.h"
+
+typedef struct plan_builder plan_builder;
+
+/* What a plan costs its busiest rank, for the model that chooses among algorithms. Amounts are in blocks. */
+typedef struct {
+    double hops;    /* signals on the longest chain */
+    double signals; /* waited for */
+    double moved;   /* elements read from or written to scratch */
+    double partial; /* partial sums read from or written to scratch; 8- and 16-bit floats' are wider */
+} algorithm_cost;
+
+/* One algorithm's form of one collective. */
+typedef struct {
+    void (*build)(plan_builder *builder, const plan_call *call, int rank);
+    algorithm_cost (*cost)(int size);
+    bool any_order; /* at some rank count it leaves the canonical order, so it runs only by request */
+} algorithm_form;
+
+typedef struct {
+    const char *name, *alias, *summary;
+    algorithm_form forms[COLLECTIVE_COUNT]; /* `build` is null for a collective that it does not suit */
+} algorithm;
+
+extern const algorithm *const algorithm_table[];
+extern const int algorithm_count;
+
+/* A bit per entry of algorithm_table. */
+typedef uint32_t algorithm_set;
+
+/* The algorithms that go by `name`: one, or for the alias "direct" two. The error lists all names. */
+tutti_status algorithm_parse(const char *name, algorithm_set *set);
+
+/* Builds every rank's part, and leaves the plan unresolved. */
+tutti_status algorithm_build(const algorithm *which, const plan_call *call, plan **built);
+
+#endif

@@ -1,0 +1,60 @@
+/* The TUTTI_* environment variables. */
+#ifndef BASE_SETTINGS_H
+#define BASE_SETTINGS_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+#include "tutti/status.h"
+
+/* X(name after TUTTI_, kind, default, choices, help) */
+#define SETTING_LIST(X)                                                                                     \
+    X(DEVICE, TEXT, "auto", "",                                                                             \
+      "the rank's device; auto deals out the cards if there are any, else takes the CPU")                   \
+    X(ALGORITHM, TEXT, "auto", "", "force an algorithm: ring, or allreduce=ring,broadcast=binomial_tree")   \
+    X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                   \
+      "any also admits algorithms whose bits depend on size and rank count")                                \
+    X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")      \
+    X(WARN_AFTER, SECONDS, "30", "", "seconds without progress before one warning names the missing ranks") \
+    X(SCRATCH, SIZE, "32M", "",                                                                             \
+      "the most scratch memory that a rank uses for one communicator, from 1M to 4G")                       \
+    X(LOG, CHOICE, "warn", "off|warn|info|debug",                                                           \
+      "what goes to standard error; info says which algorithms run")                                        \
+    X(TRACE, TEXT, "", "", "a file for a timeline of all ranks, which Perfetto opens")                      \
+    X(SIMD, CHOICE, "auto", "auto|plain|avx2|avx512|neon",                                                  \
+      "the instructions that reductions use on the CPU")                                                    \
+    X(BLAS, TEXT, "", "", "the CBLAS library to load; by default OpenBLAS, then the system's")              \
+    X(CACHE_DIR, TEXT, "", "",                                                                              \
+      "where compiled kernels are kept; by default $XDG_CACHE_HOME/tutti or ~/.cache/tutti")                \
+    X(RANK, TEXT, "", "", "set by `tutti run`: this process's rank")                                        \
+    X(SIZE, TEXT, "", "", "set by `tutti run`: the number of ranks")                                        \
+    X(JOB, TEXT, "", "", "set by `tutti run`: where the ranks meet")
+
+typedef enum {
+#define X(id, ...) SETTING_##id,
+    SETTING_LIST(X)
+#undef X
+        SETTING_COUNT
+} setting;
+
+typedef enum { SETTING_KIND_TEXT, SETTING_KIND_CHOICE, SETTING_KIND_SECONDS, SETTING_KIND_SIZE } setting_kind;
+
+typedef struct {
+    const char *name;
+    setting_kind kind;
+    const char *fallback, *choices, *help;
+} setting_info;
+
+extern const setting_info setting_table[SETTING_COUNT];
+
+/* The environment's value, or the default where it is unset or empty. Never null. */
+const char *setting_text(setting which);
+tutti_status setting_choice(setting which, int *index);
+tutti_status setting_seconds(setting which, double *seconds);
+tutti_status setting_size(setting which, size_t *bytes);
+
+/* Refuses the first malformed value; text settings are checked by those who use them. Warns, once in a
+ * process, of TUTTI_* names that are no setting. */
+tutti_status settings_check(void);
+
+#endif

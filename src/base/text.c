@@ -1,0 +1,173 @@
+#include "base/text.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <math.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/util.h"
+
+text text_start(char *data, size_t capacity)
+{
+    data[0] = '\0';
+    return (text){.data = data, .capacity = capacity};
+}
+
+void text_add(text *out, const char *format, ...)
+{
+    va_list arguments;
+
+    if (out->length >= out->capacity)
+        return;
+    va_start(arguments, format);
+    int added = vsnprintf(out->data + out->length, out->capacity - out->length, format, arguments);
+    va_end(arguments);
+    if (added > 0)
+        out->length = size_min(out->length + (size_t)added, out->capacity);
+}
+
+void text_add_ranks(text *out, const bool *ranks, int size)
+{
+    int count = 0;
+    const char *separator = " ";
+
+    for (int rank = 0; rank < size; rank++)
+        count += ranks[rank];
+    text_add(out, count == 1 ? "rank" : "ranks");
+    for (int rank = 0; rank < size; rank++) {
+        if (!ranks[rank])
+            continue;
+        int first = rank;
+        while (rank + 1 < size && ranks[rank + 1])
+            rank++;
+        text_add(out, "%s%d", separator, first);
+        if (rank > first)
+            text_add(out, "-%d", rank);
+        separator = ",";
+    }
+}
+
+void text_add_bytes(text *out, size_t bytes)
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB", "PiB", "EiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+
+    for (; value >= 1024; unit++)
+        value /= 1024;
+    text_add(out, "%.4g %s", value, units[unit]);
+}
+
+void text_copy(char *to, size_t capacity, const char *from)
+{
+    size_t length = strnlen(from, capacity - 1);
+
+    memcpy(to, from, length);
+    to[length] = '\0';
+}
+
+/* Reads "12" or "1.5" and the word after it. Unlike strtod, it ignores the program's locale. */
+static bool split_number(const char *input, long double *number, char *unit, size_t unit_capacity)
+{
+    int digits = 0;
+    long double scale = 1;
+    size_t length = 0;
+
+    *number = 0;
+    while (isspace((unsigned char)*input))
+        input++;
+    for (; isdigit((unsigned char)*input); input++, digits++)
+        *number = *number * 10 + (*input - '0');
+    if (*input == '.') {
+        for (input++; isdigit((unsigned char)*input); input++, digits++, scale *= 10)
+            *number = *number * 10 + (*input - '0');
+    }
+    *number /= scale;
+    while (isspace((unsigned char)*input))
+        input++;
+    while (isalpha((unsigned char)*input) && length + 1 < unit_capacity)
+        unit[length++] = (char)tolower((unsigned char)*input++);
+    unit[length] = '\0';
+    while (isspace((unsigned char)*input))
+        input++;
+    return digits > 0 && !*input;
+}
+
+tutti_status parse_size(const char *what, const char *input, size_t *bytes)
+{
+    static const char prefixes[] = "kmgt";
+    long double number;
+    char unit[8];
+    bool valid = split_number(input, &number, unit, sizeof unit);
+    const char *prefix = unit[0] ? strchr(prefixes, unit[0]) : NULL, *rest = unit;
+
+    if (prefix) {
+        number = ldexpl(number, 10 * (int)(prefix - prefixes + 1));
+        rest += unit[1] == 'i' ? 2 : 1;
+    }
+    if (!valid || (*rest && strcmp(rest, "b") != 0) || (!prefix && number != floorl(number)))
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is no size; write it as 4096, 64K, 1M or 1MiB", what,
+                         input);
+    if (number >= 0x1p63L)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: the size \"%s\" is too large", what, input);
+    *bytes = (size_t)number;
+    return TUTTI_OK;
+}
+
+tutti_status parse_int(const char *what, const char *input, int least, int most, int *value)
+{
+    char *end;
+
+    errno = 0;
+    long number = strtol(input, &end, 10);
+    if (end == input || end[strspn(end, " \t\r\n")] || errno || number < least || number > most)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is no whole number from %d to %d", what, input,
+                         least, most);
+    *value = (int)number;
+    return TUTTI_OK;
+}
+
+tutti_status parse_seconds(const char *what, const char *input, double *seconds)
+{
+    static const struct {
+        const char *name;
+        double seconds;
+    } units[] = {{"", 1}, {"s", 1}, {"ms", 1e-3}, {"m", 60}, {"min", 60}, {"h", 3600}};
+    long double number;
+    char unit[8];
+
+    if (!strcasecmp(input, "inf")) {
+        *seconds = INFINITY;
+        return TUTTI_OK;
+    }
+    if (split_number(input, &number, unit, sizeof unit) && number > 0) {
+        for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+            if (!strcmp(unit, units[i].name)) {
+                *seconds = (double)number * units[i].seconds;
+                return TUTTI_OK;
+            }
+        }
+    }
+    return error_set(TUTTI_ERR_ARGUMENT,
+                     "%s: \"%s\" is no positive number of seconds; write it as 30, 0.5, 10min or inf", what,
+                     input);
+}
+
+tutti_status parse_choice(const char *what, const char *input, const char *choices, int *index)
+{
+    const char *choice = choices;
+
+    for (int i = 0; *choice; i++) {
+        size_t length = strcspn(choice, "|");
+        if (length == strlen(input) && !strncasecmp(choice, input, length)) {
+            *index = i;
+            return TUTTI_OK;
+        }
+        choice += length + (choice[length] == '|');
+    }
+    return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is not one of %s", what, input, choices);
+}

@@ -1,0 +1,81 @@
+/* Devices and streams as the floors above see them. */
+#ifndef DEVICE_DEVICE_H
+#define DEVICE_DEVICE_H
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/error.h"
+#include "base/registry.h"
+#include "tutti/device.h"
+
+typedef struct device_backend device_backend;
+
+/* A process has one of these per device, so pointers can be compared. */
+struct tutti_device {
+    const device_backend *backend;
+    int index; /* among its back end's devices */
+    tutti_device_info info;
+    unsigned char uuid[16]; /* the same in every process of a host; zeros for the CPU */
+    void *state;            /* the back end's */
+};
+
+struct tutti_stream {
+    tutti_device *device;
+    void *native; /* a CUstream, or the CPU back end's queue */
+    bool borrowed;
+    atomic_int references;
+    pthread_mutex_t lock;
+    saved_error error; /* the first failure that no wait or query has reported */
+};
+
+tutti_device *device_cpu(void);
+
+/* Opens `name`. For "auto" that is card `turn` modulo the number of cards, or the CPU if there is none. */
+tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device);
+
+/* Set once a back end whose own allocations Tutti accepts (cudaMalloc) has been loaded. */
+extern atomic_bool device_foreign_memory;
+
+tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device);
+
+/* Finds whose memory a buffer is: null for memory that the CPU can load and store, else its device.
+ * Refuses a buffer that runs past the end of a known allocation, calling it `what`. */
+static inline tutti_status memory_locate(const char *what, const void *address, size_t bytes,
+                                         tutti_device **device)
+{
+    *device = NULL;
+    if (!atomic_load_explicit(&registry_size, memory_order_relaxed) &&
+        !atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
+        return TUTTI_OK;
+    return memory_locate_slow(what, address, bytes, device);
+}
+
+/* Queues `task` on a CPU stream. It runs even after earlier work failed; its failure becomes the stream's. */
+tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
+
+/* Waits for the stream's work without reporting or clearing a saved failure. For a null stream it waits
+ * for `device`'s default stream. A long wait sleeps. */
+tutti_status stream_drain(tutti_device *device, tutti_stream *stream);
+
+/* A reference keeps the struct, not the native stream, beyond tutti_stream_destroy. */
+void stream_retain(tutti_stream *stream);
+void stream_release(tutti_stream *stream);
+
+/* Saves `status` and this thread's error text for the stream's next wait or query. */
+void stream_fail(tutti_stream *stream, tutti_status status);
+
+/* Work that a card runs can't report its own failure. Whoever queues such work keeps an observer, which
+ * every wait and query on a card's stream calls last, so that it can call stream_fail. */
+typedef struct stream_observer {
+    void (*settle)(void *context);
+    void *context;
+    struct stream_observer *next;
+} stream_observer;
+
+void stream_observer_add(stream_observer *observer);
+
+/* Returns once no thread is in its callback. */
+void stream_observer_remove(stream_observer *observer);
+
+#endif

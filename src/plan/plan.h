@@ -1,0 +1,74 @@
+/* A plan: what every rank does to carry out one round of one collective.
+ *
+ * A rank's input and output are made of blocks (base/collective.h), and the plan cuts every block into
+ * `pieces` slices. It says nothing of counts: an engine gives slices their length, and repeats the plan over
+ * successive windows of the blocks. Every round has scratch slices and signals of its own: an engine reuses
+ * them only after all ranks have finished the round that had them. */
+#ifndef PLAN_PLAN_H
+#define PLAN_PLAN_H
+
+#include <stdint.h>
+
+#include "base/collective.h"
+
+typedef enum { PLAN_INPUT, PLAN_OUTPUT, PLAN_SCRATCH } plan_buffer;
+
+typedef struct {
+    int32_t rank;
+    uint32_t index; /* block * pieces + piece, or a scratch slot */
+    uint8_t buffer; /* plan_buffer */
+    bool wide;      /* resolved: it holds a partial sum. Only scratch may, and a slot keeps one width. */
+} plan_slice;
+
+typedef enum {
+    STEP_COPY,   /* operands: to, from */
+    STEP_REDUCE, /* operands: to, then inputs, combined pairwise by position */
+    STEP_SIGNAL, /* raises the rank's signal `index`, once in a round, for any number of waiters */
+    STEP_WAIT,   /* for signal `index` of rank `peer` */
+    STEP_DEPEND  /* on step `index` of the same rank, counted from its first, in another lane */
+} step_kind;
+
+typedef struct {
+    uint8_t kind; /* step_kind */
+    bool final;   /* resolved: a reduce whose result holds every rank's input, so it divides and rounds */
+    uint16_t lane;
+    int32_t rank, peer;
+    uint32_t index;
+    uint32_t first_operand, operand_count;
+    /* Resolved: the most signals on any chain of steps that leads here. A wait's level is above its
+     * signal's, so ranks that run level by level can't deadlock. */
+    uint32_t level;
+    /* Resolved, for a copy or reduce: an input slice that its data stems from, and whose length it has. */
+    int32_t origin_rank;
+    uint32_t origin_index;
+} plan_step;
+
+typedef struct {
+    uint32_t first_step, step_count; /* a lane's steps run in the order in which they stand */
+    uint32_t slots, signals;         /* both are numbered from 0 */
+} plan_rank;
+
+typedef struct {
+    collective kind;
+    int size, root; /* root is 0 where the collective has none */
+} plan_call;
+
+typedef struct {
+    plan_call call;
+    uint32_t pieces;
+    plan_rank *ranks;
+    plan_step *steps;
+    plan_slice *operands;
+    uint32_t step_count, operand_count;
+    /* Resolved: every step's number, in an order in which one thread could run them all. */
+    uint32_t *order;
+    uint32_t levels; /* resolved: the highest level plus one */
+} plan;
+
+/* Fills the fields marked "resolved", in time linear in the plan. Fails with TUTTI_ERR_PLAN where that is
+ * impossible (a deadlock, a slice out of bounds or unwritten); it is no proof, for which see plan/check.h. */
+tutti_status plan_resolve(plan *p);
+
+void plan_destroy(plan *p);
+
+#endif
