@@ -17,6 +17,9 @@ enum { MAX_RANKS = 1024, ARENA_WORLDS = 64, ARENA_LISTED_TEAMS = 1024, ARENA_FAT
 #define ARENA_ALIGNMENT (2 * MIB)
 #define ARENA_FILE_NAME "tutti-arena"
 
+/* "tutti" and a number that changes with anything that ranks lay out in shared memory. */
+#define ARENA_LAYOUT UINT64_C(0x7475747469000001)
+
 /* What the rendezvous knows of one of the job's ranks. */
 typedef struct {
     _Atomic int32_t pid;
@@ -26,11 +29,13 @@ typedef struct {
 } arena_seat;
 
 typedef struct {
-    uint64_t layout; /* changes with anything that ranks lay out in shared memory */
+    uint64_t layout;
     _Atomic uint64_t used;
     _Atomic uint64_t worlds[ARENA_WORLDS];      /* see arena_agree */
     _Atomic uint64_t teams[ARENA_LISTED_TEAMS]; /* offsets, for `tutti status`; 0 is a free entry */
     _Atomic uint32_t trace_started;
+    _Atomic uint32_t spoiled; /* set after `quarrel`: the ranks disagree on their number or their places */
+    char quarrel[ARENA_FATE_BYTES];
     arena_seat seats[MAX_RANKS];
 } arena_header;
 

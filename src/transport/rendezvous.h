@@ -37,6 +37,9 @@ typedef struct {
 tutti_status rendezvous_visit_begin(const char *token, int rank, int size, double timeout,
                                     rendezvous_visit *visit);
 
+/* Whether the launcher, or the process that made the id, has ended. */
+bool rendezvous_visit_orphaned(const rendezvous_visit *visit);
+
 /* The caller keeps visit->arena, and releases it. */
 void rendezvous_visit_end(rendezvous_visit *visit);
 
