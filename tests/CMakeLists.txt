@@ -29,3 +29,12 @@ foreach(source ${tests})
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
 endforeach()
+
+# FOLDER/test_NAME.sh is the test FOLDER.NAME too. Its argument is the build directory.
+file(GLOB_RECURSE scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.sh)
+foreach(script ${scripts})
+  string(REGEX REPLACE "test_(.*)\\.sh$" "\\1" name ${script})
+  string(REPLACE / . name ${name})
+  add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+endforeach()

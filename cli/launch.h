@@ -1,0 +1,20 @@
+/* Starts a job's ranks on this machine, and stays with them until the last has gone. */
+#ifndef CLI_LAUNCH_H
+#define CLI_LAUNCH_H
+
+#include <stdbool.h>
+
+typedef struct {
+    int size;
+    const char *program; /* searched for as a shell does; null means argv[0] */
+    char *const *argv;
+    const char *devices; /* "cpu,cuda:0", dealt round the ranks; null leaves the choice to the ranks */
+    bool unbound;        /* every rank may use all of the launcher's CPUs */
+    bool keep_going;     /* a rank's failure does not end the job */
+} launch_request;
+
+/* Returns the job's exit status, having explained any failure on standard error. Bad devices and settings
+ * give EXIT_USAGE before anything starts. The caller must have one thread. */
+int launch(const launch_request *request);
+
+#endif

@@ -1,0 +1,79 @@
+/* The `tutti` command: finds the subcommand and runs it. */
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "command.h"
+#include "options.h"
+
+#pragma weak command_run
+#pragma weak command_info
+#pragma weak command_bench
+#pragma weak command_check
+#pragma weak command_status
+
+static const struct {
+    const char *name, *summary;
+    int (*run)(int argc, char **argv);
+} commands[] = {
+    {"run", "start the ranks of a program on this machine", command_run},
+    {"info", "list devices, topology, libraries, algorithms and settings", command_info},
+    {"bench", "time a collective over a range of sizes", command_bench},
+    {"check", "prove that algorithms are correct", command_check},
+    {"status", "show what each rank of a running job is doing", command_status},
+};
+
+static void print_usage(FILE *out)
+{
+    fprintf(out, "usage: tutti COMMAND [ARGUMENT...]\n       tutti --version\n\n");
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
+        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+    fprintf(out, "\n`tutti COMMAND --help` describes a command.\n");
+}
+
+static int run_command(int argc, char **argv)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (commands[i].run && !strcmp(argv[0], commands[i].name)) {
+            command_name = commands[i].name;
+            return commands[i].run(argc, argv);
+        }
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
+        if (resembles(argv[0], strlen(argv[0]), commands[i].name))
+            return complain(EXIT_USAGE, "there is no command \"%s\"; did you mean `tutti %s`?", argv[0],
+                            commands[i].name);
+    }
+    return complain(EXIT_USAGE, "there is no %s \"%s\"; see `tutti --help`",
+                    argv[0][0] == '-' ? "flag" : "command", argv[0]);
+}
+
+static int dispatch(int argc, char **argv)
+{
+    if (argc < 2) {
+        print_usage(stderr);
+        return EXIT_USAGE;
+    }
+    if (!strcmp(argv[1], "help") && argc > 2)
+        return run_command(2, (char *[]){argv[2], "--help", NULL});
+    if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help")) {
+        print_usage(stdout);
+        return EXIT_SUCCESS;
+    }
+    if (!strcmp(argv[1], "--version") || !strcmp(argv[1], "version")) {
+        printf("tutti %s\n", tutti_version());
+        return EXIT_SUCCESS;
+    }
+    return run_command(argc - 1, argv + 1);
+}
+
+int main(int argc, char **argv)
+{
+    int status = dispatch(argc, argv);
+
+    if ((fflush(stdout) != 0 || ferror(stdout)) && status == EXIT_SUCCESS)
+        return complain(EXIT_FAULT, "can't write to standard output: %s", strerror(errno));
+    return status;
+}
