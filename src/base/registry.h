@@ -21,9 +21,10 @@ typedef struct {
 /* How many ranges there are; with none, callers skip the search. */
 extern atomic_size_t registry_size;
 
+/* Refuses a range that is empty or overlaps another. */
 tutti_status registry_add(const address_range *range);
 
-/* Waits until the range that starts at `start` is unpinned, and forgets it. */
+/* Waits until the range that starts at `start` is unpinned, and forgets it. Ignores other addresses. */
 void registry_remove(const void *start);
 
 /* Takes no lock while the ranges stay as they are. */

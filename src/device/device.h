@@ -18,6 +18,7 @@ struct tutti_device {
     tutti_device_info info;
     unsigned char uuid[16]; /* the same in every process of a host; zeros for the CPU */
     void *state;            /* the back end's */
+    atomic_bool opened;     /* a device, once open, stays so for the life of the process */
 };
 
 struct tutti_stream {
@@ -34,8 +35,19 @@ tutti_device *device_cpu(void);
 /* Opens `name`. For "auto" that is card `turn` modulo the number of cards, or the CPU if there is none. */
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device);
 
+/* The kinds of device that this build knows: "cpu", "cuda". */
+size_t device_backend_count(void);
+const char *device_backend_name(size_t index);
+
+/* Loads the back end and counts its devices. If there is none, the error says why. */
+tutti_status device_backend_check(size_t index, int *device_count);
+
 /* Set once a back end whose own allocations Tutti accepts (cudaMalloc) has been loaded. */
 extern atomic_bool device_foreign_memory;
+
+/* Sets device_foreign_memory if the program itself has loaded such a driver; never loads or starts one.
+ * Opening a device does this too. It takes the dynamic loader's lock, so it is not for hot paths. */
+void device_notice_drivers(void);
 
 tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device);
 
@@ -50,6 +62,15 @@ static inline tutti_status memory_locate(const char *what, const void *address, 
         return TUTTI_OK;
     return memory_locate_slow(what, address, bytes, device);
 }
+
+/* As tutti_malloc and tutti_free, for memory that stays out of the registry. `bytes` is not 0. */
+tutti_status memory_allocate(tutti_device *device, size_t bytes, void **pointer);
+void memory_release(tutti_device *device, void *pointer, size_t bytes);
+
+/* Copies between buffers whose devices memory_locate gave. It is complete on return, and waits for no
+ * stream, not even the default one. */
+tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tutti_device *from_device,
+                         size_t bytes);
 
 /* Queues `task` on a CPU stream. It runs even after earlier work failed; its failure becomes the stream's. */
 tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);

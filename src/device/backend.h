@@ -1,0 +1,84 @@
+/* What a kind of device provides. Only finding devices, memory and copies are compulsory. */
+#ifndef DEVICE_BACKEND_H
+#define DEVICE_BACKEND_H
+
+#include "device/device.h"
+
+/* One end of a copy. */
+typedef struct {
+    char *address;
+    tutti_device *device; /* as memory_locate gives it */
+    tutti_device *mapper; /* for pinned and managed memory, the device that reaches it too */
+    bool registered;
+} copy_end;
+
+typedef struct stream_ops stream_ops;
+
+struct device_backend {
+    const char *name;
+
+    /* Called once. Gives at least one device, with its index, uuid and info (but for the size and name)
+     * filled in, or else the reason why there is none. The array lasts as long as the process. */
+    tutti_status (*discover)(tutti_device **devices, int *count);
+
+    /* Optional. Called before the device's first use, until it has succeeded once. */
+    tutti_status (*open)(tutti_device *device);
+
+    tutti_status (*allocate)(tutti_device *device, size_t bytes, void **pointer);
+    void (*release)(tutti_device *device, void *pointer, size_t bytes);
+
+    /* As memory_copy. One end is on `device`; the other is on the host or a device of this back end. */
+    tutti_status (*copy)(tutti_device *device, void *to, const void *from, size_t bytes);
+
+    /* Optional, for a driver that can tell its own pointers from others. `notice` is told of a library that
+     * the process has loaded. `identify` fills in the end's device or mapper, and for the former the bytes
+     * from the address to the end of its allocation; it leaves other memory's alone. */
+    void (*notice)(const char *path);
+    tutti_status (*identify)(copy_end *end, size_t *room);
+
+    /* Without these, the device's streams are host queues. */
+    const stream_ops *streams;
+};
+
+/* A point in a stream. It is recorded again only when nobody else refers to it, so whoever holds a reference
+ * waits for the point that it saw. */
+typedef struct {
+    tutti_device *device;
+    void *native;
+    atomic_int references;
+} stream_mark;
+
+struct stream_ops {
+    /* Sets stream->native, unless the stream is borrowed. */
+    tutti_status (*create)(tutti_stream *stream);
+    void (*destroy)(tutti_stream *stream);
+
+    /* The stream may be null, for the default one. */
+    tutti_status (*drain)(tutti_device *device, tutti_stream *stream);
+    tutti_status (*query)(tutti_stream *stream, bool *idle);
+
+    /* Queues a copy between any two kinds of memory, and keeps them from being freed until it has run. */
+    tutti_status (*copy)(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes);
+
+    /* Makes the stream wait for a recorded mark of any device. */
+    tutti_status (*follow)(tutti_stream *stream, stream_mark *mark);
+
+    /* The first record of a mark sets mark->native. */
+    tutti_status (*mark_record)(stream_mark *mark, tutti_stream *stream);
+    tutti_status (*mark_wait)(stream_mark *mark);
+    tutti_status (*mark_elapsed)(stream_mark *start, stream_mark *end, double *seconds);
+    void (*mark_destroy)(stream_mark *mark);
+};
+
+/* The CPU's comes first. The list ends with null. */
+extern const device_backend *const device_backends[];
+
+/* Opens the back end's device `index`, for a back end that has met its memory. */
+tutti_status device_open_index(const device_backend *backend, int index, tutti_device **device);
+
+const stream_ops *device_stream_ops(const tutti_device *device);
+
+void mark_retain(stream_mark *mark);
+void mark_release(stream_mark *mark);
+
+#endif

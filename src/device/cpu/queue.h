@@ -1,0 +1,25 @@
+/* A thread that runs tasks in the order in which they were queued. */
+#ifndef DEVICE_CPU_QUEUE_H
+#define DEVICE_CPU_QUEUE_H
+
+#include "device/device.h"
+#include "device/patience.h"
+
+typedef struct host_queue host_queue;
+
+/* Tasks' failures go to `stream`. */
+tutti_status queue_create(tutti_stream *stream, host_queue **queue);
+
+/* Runs what is left first. */
+void queue_destroy(host_queue *queue);
+
+tutti_status queue_submit(host_queue *queue, tutti_status (*task)(void *), void *argument);
+bool queue_idle(host_queue *queue);
+
+/* Waits for the tasks queued so far. Within a task of this queue it returns at once. */
+void queue_drain(host_queue *queue);
+
+/* How a queue's thread, or one that waits for it, polls before it sleeps. */
+patience queue_patience(void);
+
+#endif

@@ -1,0 +1,243 @@
+/* Finding, naming and opening devices. */
+#include <ctype.h>
+#include <link.h>
+#include <stdlib.h>
+#include <string.h>
+#include <strings.h>
+
+#include "base/sized.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "device/backend.h"
+#include "device/cpu/cpu.h"
+
+const device_backend *const device_backends[] = {&cpu_backend, NULL};
+
+enum { BACKEND_CPU = 0, BACKEND_COUNT = ARRAY_LENGTH(device_backends) - 1 };
+
+typedef struct {
+    atomic_bool done;
+    tutti_device *devices;
+    int count;
+    saved_error absence;
+} discovery;
+
+atomic_bool device_foreign_memory;
+
+static discovery discoveries[BACKEND_COUNT];
+
+/* A driver may take seconds to start, which must not hold up the CPU's users. */
+static pthread_mutex_t cpu_lock = PTHREAD_MUTEX_INITIALIZER, driver_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void name_devices(size_t backend, const discovery *found)
+{
+    for (int i = 0; i < found->count; i++) {
+        tutti_device *device = &found->devices[i];
+        text name = text_start(device->info.name, sizeof device->info.name);
+        device->backend = device_backends[backend];
+        device->info.size = sizeof device->info;
+        text_add(&name, "%s", device->backend->name);
+        if (backend != BACKEND_CPU)
+            text_add(&name, ":%d", i);
+    }
+}
+
+/* An absent back end is no failure of the caller's, so this leaves the thread's error text alone. */
+static const discovery *discover(size_t backend)
+{
+    discovery *found = &discoveries[backend];
+    pthread_mutex_t *lock = backend == BACKEND_CPU ? &cpu_lock : &driver_lock;
+
+    if (atomic_load_explicit(&found->done, memory_order_acquire))
+        return found;
+    pthread_mutex_lock(lock);
+    if (!found->done) {
+        saved_error earlier = {0};
+        error_save(&earlier, TUTTI_ERR_SYSTEM);
+        error_save(&found->absence, device_backends[backend]->discover(&found->devices, &found->count));
+        error_restore(&earlier);
+        name_devices(backend, found);
+        found->done = true;
+    }
+    pthread_mutex_unlock(lock);
+    return found;
+}
+
+size_t device_backend_count(void)
+{
+    return BACKEND_COUNT;
+}
+
+const char *device_backend_name(size_t index)
+{
+    return device_backends[index]->name;
+}
+
+tutti_status device_backend_check(size_t index, int *device_count)
+{
+    const discovery *found = discover(index);
+
+    *device_count = found->count;
+    return error_restore(&found->absence);
+}
+
+tutti_device *device_cpu(void)
+{
+    return discover(BACKEND_CPU)->devices;
+}
+
+/* Device `index` in tutti_device_list's order, or null. Loads no back end beyond its own. */
+static tutti_device *device_at(size_t index)
+{
+    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
+        const discovery *found = discover(backend);
+        if (index < (size_t)found->count)
+            return &found->devices[index];
+        index -= (size_t)found->count;
+    }
+    return NULL;
+}
+
+size_t tutti_device_count(void)
+{
+    size_t count = 0;
+
+    for (size_t backend = 0; backend < BACKEND_COUNT; backend++)
+        count += (size_t)discover(backend)->count;
+    return count;
+}
+
+tutti_status tutti_device_list(size_t index, tutti_device_info *info)
+{
+    const tutti_device *device = device_at(index);
+
+    if (!device)
+        return error_set(TUTTI_ERR_ARGUMENT, "no device number %zu: this machine has %zu, counted from 0",
+                         index, tutti_device_count());
+    return tutti_device_describe(device, info);
+}
+
+tutti_status tutti_device_describe(const tutti_device *device, tutti_device_info *info)
+{
+    if (!device)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_describe: the device is null");
+    return sized_write("tutti_device_info", &device->info, sizeof device->info, info);
+}
+
+static tutti_status open_device(tutti_device *found, tutti_device **device)
+{
+    tutti_status status = TUTTI_OK;
+
+    if (found->backend->open && !atomic_load_explicit(&found->opened, memory_order_acquire)) {
+        pthread_mutex_lock(&driver_lock);
+        if (!found->opened)
+            status = found->backend->open(found);
+        found->opened = status == TUTTI_OK;
+        pthread_mutex_unlock(&driver_lock);
+    }
+    if (status == TUTTI_OK)
+        *device = found;
+    return status;
+}
+
+tutti_status device_open_index(const device_backend *backend, int index, tutti_device **device)
+{
+    size_t position = 0;
+
+    while (device_backends[position] && device_backends[position] != backend)
+        position++;
+    if (position == BACKEND_COUNT || index < 0 || index >= discover(position)->count)
+        return error_set(TUTTI_ERR_DEVICE, "no device \"%s:%d\" (see `tutti info`)", backend->name, index);
+    return open_device(&discover(position)->devices[index], device);
+}
+
+/* Reads "cuda" or "cuda:1", whatever its case. */
+static bool parse_name(const char *name, size_t *backend, unsigned long *index)
+{
+    size_t length = strcspn(name, ":");
+    char *end;
+
+    *index = 0;
+    if (name[length]) {
+        *index = strtoul(name + length + 1, &end, 10);
+        if (!isdigit((unsigned char)name[length + 1]) || *end)
+            return false;
+    }
+    for (*backend = 0; *backend < BACKEND_COUNT; ++*backend) {
+        const char *known = device_backends[*backend]->name;
+        if (strlen(known) == length && !strncasecmp(name, known, length))
+            return true;
+    }
+    return false;
+}
+
+static tutti_status refuse_name(tutti_status status, const char *name, const char *reason)
+{
+    char data[ERROR_TEXT_BYTES];
+    text present = text_start(data, sizeof data);
+
+    for (size_t i = 0; device_at(i); i++)
+        text_add(&present, "%s%s", i ? ", " : "", device_at(i)->info.name);
+    return error_set(status, "no device \"%.200s\": this machine has %s (see `tutti info`)%s%s", name, data,
+                     *reason ? "; " : "", reason);
+}
+
+tutti_status tutti_device_open(const char *name, tutti_device **device)
+{
+    size_t backend;
+    unsigned long index;
+
+    if (!name || !device)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_open: the %s is null",
+                         name ? "place for the device" : "name");
+    if (!parse_name(name, &backend, &index))
+        return refuse_name(TUTTI_ERR_ARGUMENT, name, "");
+    const discovery *found = discover(backend);
+    if (index >= (unsigned long)found->count)
+        return refuse_name(TUTTI_ERR_DEVICE, name, found->absence.text);
+    device_notice_drivers();
+    return open_device(&found->devices[index], device);
+}
+
+tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device)
+{
+    if (!name || strcasecmp(name, "auto") != 0)
+        return tutti_device_open(name, device);
+    size_t cards = tutti_device_count() - 1;
+    return open_device(device_at(cards ? 1 + (size_t)turn % cards : 0), device);
+}
+
+/* A device stays open: loaded kernels and other processes' mapped memory live in its context. */
+void tutti_device_close(tutti_device *device)
+{
+    (void)device;
+}
+
+typedef struct {
+    unsigned long long known_loads, loads;
+} library_scan;
+
+static int visit_library(struct dl_phdr_info *library, size_t size, void *argument)
+{
+    library_scan *scan = argument;
+
+    (void)size;
+    scan->loads = library->dlpi_adds;
+    if (scan->loads == scan->known_loads)
+        return 1;
+    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
+        if (device_backends[backend]->notice)
+            device_backends[backend]->notice(library->dlpi_name);
+    }
+    return 0;
+}
+
+void device_notice_drivers(void)
+{
+    static atomic_ullong known_loads;
+    library_scan scan = {.known_loads = known_loads};
+
+    dl_iterate_phdr(visit_library, &scan);
+    if (scan.loads != scan.known_loads)
+        known_loads = scan.loads;
+}

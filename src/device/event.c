@@ -1,0 +1,120 @@
+/* Events, and order between streams. */
+#include <stdlib.h>
+
+#include "device/backend.h"
+
+struct tutti_event {
+    tutti_device *device;
+    stream_mark *mark; /* null until it is recorded */
+};
+
+void mark_retain(stream_mark *mark)
+{
+    atomic_fetch_add_explicit(&mark->references, 1, memory_order_relaxed);
+}
+
+void mark_release(stream_mark *mark)
+{
+    if (!mark || atomic_fetch_sub_explicit(&mark->references, 1, memory_order_acq_rel) > 1)
+        return;
+    if (mark->native)
+        device_stream_ops(mark->device)->mark_destroy(mark);
+    free(mark);
+}
+
+tutti_status tutti_event_create(tutti_device *device, tutti_event **event)
+{
+    if (!device || !event)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_event_create: the %s is null",
+                         device ? "place for the event" : "device");
+    tutti_event *made = calloc(1, sizeof *made);
+    if (!made)
+        return error_no_memory("an event");
+    made->device = device;
+    *event = made;
+    return TUTTI_OK;
+}
+
+static tutti_status record(tutti_event *event, tutti_stream *stream)
+{
+    const stream_ops *ops = device_stream_ops(event->device);
+
+    if (event->mark && atomic_load_explicit(&event->mark->references, memory_order_acquire) == 1)
+        return ops->mark_record(event->mark, stream);
+    stream_mark *mark = calloc(1, sizeof *mark);
+    if (!mark)
+        return error_no_memory("an event");
+    mark->device = event->device;
+    atomic_init(&mark->references, 1);
+    tutti_status status = ops->mark_record(mark, stream);
+    if (status) {
+        mark_release(mark);
+        return status;
+    }
+    mark_release(event->mark);
+    event->mark = mark;
+    return TUTTI_OK;
+}
+
+tutti_status tutti_event_record(tutti_event *event, tutti_stream *stream)
+{
+    if (!event)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_event_record: the event is null");
+    if (stream && stream->device != event->device)
+        return error_set(TUTTI_ERR_ARGUMENT, "an event of %s can't be recorded on a stream of %s",
+                         event->device->info.name, stream->device->info.name);
+    TRY(record(event, stream));
+    return stream ? TUTTI_OK : tutti_event_wait(event);
+}
+
+tutti_status tutti_event_wait(tutti_event *event)
+{
+    if (!event)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_event_wait: the event is null");
+    return event->mark ? device_stream_ops(event->device)->mark_wait(event->mark) : TUTTI_OK;
+}
+
+tutti_status tutti_stream_wait_event(tutti_stream *stream, tutti_event *event)
+{
+    if (!event)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_stream_wait_event: the event is null");
+    if (!stream || !event->mark)
+        return tutti_event_wait(event);
+    return device_stream_ops(stream->device)->follow(stream, event->mark);
+}
+
+tutti_status tutti_stream_after(tutti_stream *later, tutti_stream *earlier)
+{
+    if (!earlier || later == earlier)
+        return TUTTI_OK;
+    if (!later)
+        return stream_drain(earlier->device, earlier);
+    tutti_event event = {.device = earlier->device};
+    TRY(record(&event, earlier));
+    tutti_status status = tutti_stream_wait_event(later, &event);
+    mark_release(event.mark);
+    return status;
+}
+
+tutti_status tutti_event_elapsed(tutti_event *start, tutti_event *end, double *seconds)
+{
+    if (!start || !end || !seconds)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_event_elapsed: %s is null",
+                         seconds ? "an event" : "the place for the time");
+    if (start->device != end->device)
+        return error_set(TUTTI_ERR_ARGUMENT, "events of %s and of %s are on different clocks",
+                         start->device->info.name, end->device->info.name);
+    if (!start->mark || !end->mark)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_event_elapsed: the %s event was never recorded",
+                         start->mark ? "second" : "first");
+    TRY(tutti_event_wait(start));
+    TRY(tutti_event_wait(end));
+    return device_stream_ops(start->device)->mark_elapsed(start->mark, end->mark, seconds);
+}
+
+void tutti_event_destroy(tutti_event *event)
+{
+    if (event)
+        mark_release(event->mark);
+    free(event);
+}

@@ -1,0 +1,166 @@
+/* Allocating, locating and copying memory of any device. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "device/backend.h"
+
+tutti_status memory_allocate(tutti_device *device, size_t bytes, void **pointer)
+{
+    /* Back ends round sizes up, which must not wrap. */
+    tutti_status status =
+        bytes > PTRDIFF_MAX ? TUTTI_ERR_MEMORY : device->backend->allocate(device, bytes, pointer);
+
+    if (status != TUTTI_ERR_MEMORY)
+        return status;
+    char data[ERROR_TEXT_BYTES];
+    text message = text_start(data, sizeof data);
+    text_add(&message, "out of memory on %s: can't allocate %zu bytes (", device->info.name, bytes);
+    text_add_bytes(&message, bytes);
+    text_add(&message, "); it has ");
+    text_add_bytes(&message, device->info.memory_bytes);
+    return error_set(status, "%s in all", data);
+}
+
+void memory_release(tutti_device *device, void *pointer, size_t bytes)
+{
+    device->backend->release(device, pointer, bytes);
+}
+
+tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **pointer)
+{
+    void *start = NULL;
+
+    if (!device || !pointer)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_malloc: the %s is null",
+                         device ? "place for the pointer" : "device");
+    if (bytes) {
+        TRY(memory_allocate(device, bytes, &start));
+        address_range range = {start, bytes, RANGE_ALLOCATION, device == device_cpu() ? NULL : device,
+                               device};
+        tutti_status status = registry_add(&range);
+        if (status) {
+            memory_release(device, start, bytes);
+            return status;
+        }
+    }
+    *pointer = start;
+    return TUTTI_OK;
+}
+
+void tutti_free(void *pointer)
+{
+    address_range range;
+
+    if (!pointer)
+        return;
+    if (!registry_find(pointer, &range) || range.start != pointer || range.kind != RANGE_ALLOCATION) {
+        log_write(LOG_WARN, "tutti_free ignores %p: tutti_malloc did not return it, or it is already freed",
+                  pointer);
+        return;
+    }
+    registry_remove(pointer);
+    memory_release(range.owner, pointer, range.bytes);
+}
+
+static tutti_status identify(copy_end *end, size_t *room)
+{
+    for (const device_backend *const *backend = device_backends; *backend; backend++) {
+        if ((*backend)->identify && !end->device && !end->mapper)
+            TRY((*backend)->identify(end, room));
+    }
+    return TUTTI_OK;
+}
+
+static inline tutti_status locate(const char *what, const void *address, size_t bytes, copy_end *end)
+{
+    address_range range;
+    size_t room = SIZE_MAX;
+
+    *end = (copy_end){.address = (char *)address, .registered = registry_find(address, &range)};
+    if (end->registered) {
+        end->device = range.device;
+        room = range.bytes - (size_t)(end->address - range.start);
+    } else if (atomic_load_explicit(&device_foreign_memory, memory_order_acquire)) {
+        TRY(identify(end, &room));
+    }
+    if (UNLIKELY(bytes > room))
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "%s needs %zu bytes at %p, but its allocation on %s ends after %zu", what, bytes,
+                         address, end->device ? end->device->info.name : "cpu", room);
+    return TUTTI_OK;
+}
+
+tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device)
+{
+    copy_end end;
+
+    TRY(locate(what, address, bytes, &end));
+    *device = end.device;
+    return TUTTI_OK;
+}
+
+static tutti_status copy_through_host(char *to, tutti_device *to_device, const char *from,
+                                      tutti_device *from_device, size_t bytes)
+{
+    size_t chunk = size_min(bytes, 4 * MIB);
+    void *staging = malloc(chunk);
+    tutti_status status = staging ? TUTTI_OK : error_no_memory("a copy between two devices");
+
+    for (size_t done = 0; done < bytes && !status; done += chunk) {
+        chunk = size_min(chunk, bytes - done);
+        status = from_device->backend->copy(from_device, staging, from + done, chunk);
+        if (!status)
+            status = to_device->backend->copy(to_device, to + done, staging, chunk);
+    }
+    free(staging);
+    return status;
+}
+
+tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tutti_device *from_device,
+                         size_t bytes)
+{
+    tutti_device *device = to_device ? to_device : from_device ? from_device : device_cpu();
+
+    if (!bytes)
+        return TUTTI_OK;
+    if (from_device && from_device->backend != device->backend)
+        return copy_through_host(to, to_device, from, from_device, bytes);
+    return device->backend->copy(device, to, from, bytes);
+}
+
+static tutti_status copy_now(const copy_end *to, const copy_end *from, size_t bytes)
+{
+    tutti_device *writer = from->device ? from->device : from->mapper;
+    tutti_device *reader = to->device ? to->device : to->mapper;
+
+    if (writer)
+        TRY(stream_drain(writer, NULL));
+    if (reader && reader != writer)
+        TRY(stream_drain(reader, NULL));
+    return memory_copy(to->address, to->device, from->address, from->device, bytes);
+}
+
+tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream *stream)
+{
+    copy_end target, source;
+
+    if (!bytes)
+        return TUTTI_OK;
+    if (!to || !from)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_memcpy of %zu bytes: the %s is null", bytes,
+                         to ? "source" : "destination");
+    if (!atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
+        device_notice_drivers();
+    TRY(locate("tutti_memcpy: the destination", to, bytes, &target));
+    TRY(locate("tutti_memcpy: the source", from, bytes, &source));
+    if (ranges_overlap(to, bytes, from, bytes))
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "tutti_memcpy of %zu bytes: the destination %p and the source %p overlap", bytes, to,
+                         from);
+    if (!stream)
+        return copy_now(&target, &source, bytes);
+    return device_stream_ops(stream->device)->copy(stream, &target, &source, bytes);
+}
