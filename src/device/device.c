@@ -10,8 +10,9 @@
 #include "base/util.h"
 #include "device/backend.h"
 #include "device/cpu/cpu.h"
+#include "device/cuda/card.h"
 
-const device_backend *const device_backends[] = {&cpu_backend, NULL};
+const device_backend *const device_backends[] = {&cpu_backend, &cuda_backend, NULL};
 
 enum { BACKEND_CPU = 0, BACKEND_COUNT = ARRAY_LENGTH(device_backends) - 1 };
 
@@ -217,17 +218,17 @@ typedef struct {
     unsigned long long known_loads, loads;
 } library_scan;
 
-static int visit_library(struct dl_phdr_info *library, size_t size, void *argument)
+static int visit_library(struct dl_phdr_info *object, size_t size, void *argument)
 {
     library_scan *scan = argument;
 
     (void)size;
-    scan->loads = library->dlpi_adds;
+    scan->loads = object->dlpi_adds;
     if (scan->loads == scan->known_loads)
         return 1;
     for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
         if (device_backends[backend]->notice)
-            device_backends[backend]->notice(library->dlpi_name);
+            device_backends[backend]->notice(object->dlpi_name);
     }
     return 0;
 }

@@ -24,6 +24,7 @@ struct tutti_device {
 struct tutti_stream {
     tutti_device *device;
     void *native; /* a CUstream, or the CPU back end's queue */
+    void *state;  /* the back end's */
     bool borrowed;
     atomic_int references;
     pthread_mutex_t lock;
@@ -74,6 +75,11 @@ tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tu
 
 /* Queues `task` on a CPU stream. It runs even after earlier work failed; its failure becomes the stream's. */
 tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
+
+/* Says that the task last queued on a CPU stream calls a card's driver. A card's stream is then never held
+ * for that task, since the program's next cudaFree or first launch would block the driver until the hold
+ * ends, and so for ever. Whoever orders a card's stream after the task waits for it instead. */
+void stream_note_driver_call(tutti_stream *stream);
 
 /* Waits for the stream's work without reporting or clearing a saved failure. For a null stream it waits
  * for `device`'s default stream. A long wait sleeps. */

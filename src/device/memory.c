@@ -1,6 +1,6 @@
 /* Allocating, locating and copying memory of any device. */
 #include <stdlib.h>
-#include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 #include "base/text.h"
@@ -74,32 +74,60 @@ static tutti_status identify(copy_end *end, size_t *room)
     return TUTTI_OK;
 }
 
-static inline tutti_status locate(const char *what, const void *address, size_t bytes, copy_end *end)
+static tutti_status check_room(const char *what, const copy_end *end, size_t bytes, size_t room)
+{
+    if (LIKELY(bytes <= room))
+        return TUTTI_OK;
+    return error_set(TUTTI_ERR_ARGUMENT, "%s needs %zu bytes at %p, but its allocation on %s ends after %zu",
+                     what, bytes, (void *)end->address, end->device ? end->device->info.name : "cpu", room);
+}
+
+/* Returns the bytes from the address to the end of its range, or SIZE_MAX outside every range. */
+static inline size_t look_up(const void *address, copy_end *end)
 {
     address_range range;
-    size_t room = SIZE_MAX;
 
     *end = (copy_end){.address = (char *)address, .registered = registry_find(address, &range)};
-    if (end->registered) {
-        end->device = range.device;
-        room = range.bytes - (size_t)(end->address - range.start);
-    } else if (atomic_load_explicit(&device_foreign_memory, memory_order_acquire)) {
-        TRY(identify(end, &room));
-    }
-    if (UNLIKELY(bytes > room))
-        return error_set(TUTTI_ERR_ARGUMENT,
-                         "%s needs %zu bytes at %p, but its allocation on %s ends after %zu", what, bytes,
-                         address, end->device ? end->device->info.name : "cpu", room);
-    return TUTTI_OK;
+    if (!end->registered)
+        return SIZE_MAX;
+    end->device = range.device;
+    return range.bytes - (size_t)(end->address - range.start);
+}
+
+static uintptr_t heap_start;
+
+__attribute__((constructor)) static void note_heap_start(void)
+{
+    heap_start = (uintptr_t)sbrk(0);
+}
+
+/* A driver's answers can't be kept, since a freed address may come back as a card's. But small buffers, for
+ * which asking takes longer than the whole call, mostly lie below the program break, where no driver maps. */
+static bool in_heap(const void *address)
+{
+    return (uintptr_t)address >= heap_start && (uintptr_t)address < (uintptr_t)sbrk(0);
 }
 
 tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device)
 {
     copy_end end;
+    size_t room = look_up(address, &end);
 
-    TRY(locate(what, address, bytes, &end));
+    if (!end.registered && device_foreign_memory && !in_heap(address))
+        TRY(identify(&end, &room));
+    TRY(check_room(what, &end, bytes, room));
     *device = end.device;
     return TUTTI_OK;
+}
+
+/* Unlike memory_locate, this also finds out whether host memory is pinned. */
+static tutti_status locate_end(const char *what, const void *address, size_t bytes, copy_end *end)
+{
+    size_t room = look_up(address, end);
+
+    if (!end->device && device_foreign_memory)
+        TRY(identify(end, &room));
+    return check_room(what, end, bytes, room);
 }
 
 static tutti_status copy_through_host(char *to, tutti_device *to_device, const char *from,
@@ -154,8 +182,8 @@ tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream
                          to ? "source" : "destination");
     if (!atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
         device_notice_drivers();
-    TRY(locate("tutti_memcpy: the destination", to, bytes, &target));
-    TRY(locate("tutti_memcpy: the source", from, bytes, &source));
+    TRY(locate_end("tutti_memcpy: the destination", to, bytes, &target));
+    TRY(locate_end("tutti_memcpy: the source", from, bytes, &source));
     if (ranges_overlap(to, bytes, from, bytes))
         return error_set(TUTTI_ERR_ARGUMENT,
                          "tutti_memcpy of %zu bytes: the destination %p and the source %p overlap", bytes, to,

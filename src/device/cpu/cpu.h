@@ -15,4 +15,7 @@ typedef struct mark_listener {
 /* Calls the listener once a host queue's mark is reached: from that queue's thread, or at once. */
 void host_mark_listen(stream_mark *mark, mark_listener *listener);
 
+/* Whether the mark may have to wait for a driver call, as stream_note_driver_call describes. */
+bool mark_needs_driver(const stream_mark *mark);
+
 #endif

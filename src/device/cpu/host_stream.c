@@ -8,6 +8,7 @@ typedef struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     atomic_bool reached;
+    bool needs_driver;
     double time;
     mark_listener *listeners;
 } host_mark;
@@ -24,6 +25,17 @@ tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), v
         return error_set(TUTTI_ERR_UNSUPPORTED, "this work needs a stream of the CPU, not of %s",
                          stream->device->info.name);
     return queue_submit(stream->native, task, argument);
+}
+
+void stream_note_driver_call(tutti_stream *stream)
+{
+    if (!stream->device->backend->streams)
+        queue_flag_last(stream->native);
+}
+
+bool mark_needs_driver(const stream_mark *mark)
+{
+    return mark->device->backend->streams || ((const host_mark *)mark->native)->needs_driver;
 }
 
 static tutti_status create(tutti_stream *stream)
@@ -81,6 +93,8 @@ static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_en
     tutti_status status = queue_submit(stream->native, run_copy, job);
     if (status)
         free_copy(job);
+    else if (to->device || from->device)
+        stream_note_driver_call(stream);
     return status;
 }
 
@@ -105,7 +119,12 @@ static tutti_status await_mark(void *argument)
 
 static tutti_status follow(tutti_stream *stream, stream_mark *mark)
 {
-    return submit_with_mark(stream, await_mark, mark);
+    bool needs_driver = mark_needs_driver(mark);
+
+    TRY(submit_with_mark(stream, await_mark, mark));
+    if (needs_driver)
+        stream_note_driver_call(stream);
+    return TUTTI_OK;
 }
 
 static void reach(host_mark *point)
@@ -161,6 +180,7 @@ static tutti_status mark_record(stream_mark *mark, tutti_stream *stream)
         mark->native = point;
     }
     point->reached = false;
+    point->needs_driver = stream && queue_has_flagged(stream->native);
     tutti_status status = stream ? submit_with_mark(stream, reach_mark, mark) : TUTTI_OK;
     if (!stream || status)
         reach(point);

@@ -16,7 +16,8 @@ struct host_queue {
     queued_task *ring; /* task n is at n % capacity until it has run */
     size_t capacity;
     atomic_size_t submitted, completed;
-    size_t awaited; /* the least count that a sleeper waits for, so that earlier tasks don't wake it */
+    atomic_size_t flagged; /* the count at which the last flagged task has run */
+    size_t awaited;        /* the least count that a sleeper waits for, so that earlier tasks don't wake it */
     atomic_bool closing;
 };
 
@@ -140,6 +141,18 @@ bool queue_idle(host_queue *queue)
     size_t submitted = queue->submitted;
 
     return queue->completed >= submitted;
+}
+
+void queue_flag_last(host_queue *queue)
+{
+    pthread_mutex_lock(&queue->lock);
+    queue->flagged = queue->submitted;
+    pthread_mutex_unlock(&queue->lock);
+}
+
+bool queue_has_flagged(host_queue *queue)
+{
+    return queue->completed < queue->flagged;
 }
 
 void queue_drain(host_queue *queue)

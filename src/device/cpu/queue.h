@@ -16,6 +16,10 @@ void queue_destroy(host_queue *queue);
 tutti_status queue_submit(host_queue *queue, tutti_status (*task)(void *), void *argument);
 bool queue_idle(host_queue *queue);
 
+/* Flags the task queued last, and tells whether a flagged task has yet to finish. */
+void queue_flag_last(host_queue *queue);
+bool queue_has_flagged(host_queue *queue);
+
 /* Waits for the tasks queued so far. Within a task of this queue it returns at once. */
 void queue_drain(host_queue *queue);
 

@@ -6,6 +6,11 @@
 
 #include "device/device.h"
 
+/* Makes the card's primary context current, for a vendor library's calls. `pushed` goes to the matching pop,
+ * on the same thread. Where the context is already current the pair costs a few nanoseconds. */
+tutti_status cuda_context_push(tutti_device *device, bool *pushed);
+void cuda_context_pop(bool pushed);
+
 /* Lets streams and kernels reach host memory, at the returned device address. Threads may register the same
  * range more than once. */
 tutti_status cuda_host_register(tutti_device *device, void *start, size_t bytes, uint64_t *address);

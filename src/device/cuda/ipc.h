@@ -30,7 +30,11 @@ tutti_status cuda_ipc_import(tutti_device *device, const cuda_export *exported, 
  * this costs one load. */
 size_t cuda_ipc_collect_freed(uint64_t *buffer_ids, size_t capacity, uint64_t *cursor);
 
-/* Unmaps the allocation, if it is mapped. */
+/* A cursor past the frees so far, for a reader that has exported nothing yet. */
+uint64_t cuda_ipc_freed_cursor(void);
+
+/* Unmaps the allocation, if it is mapped. While streams are held that is put off, so this never waits for
+ * another rank; nor does cuda_ipc_peer_release. */
 void cuda_ipc_forget(uint64_t process, uint64_t buffer_id);
 
 /* Counts the communicators that have `process` as a peer. The last release unmaps all its allocations. */

@@ -1,0 +1,13 @@
+/* Compiled kernels on disk. Any number of processes may use the cache at once, and one that is damaged,
+ * missing or read-only only makes them compile again. */
+#ifndef DEVICE_CACHE_H
+#define DEVICE_CACHE_H
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* `recipe` names the compiler, its version and its options. The caller frees `binary`. */
+bool cache_read(const char *recipe, const char *source, void **binary, size_t *bytes);
+void cache_write(const char *recipe, const char *source, const void *binary, size_t bytes);
+
+#endif
