@@ -6,7 +6,8 @@
 
 typedef struct plan_builder plan_builder;
 
-/* What a plan costs its busiest rank, for the model that chooses among algorithms. Amounts are in blocks. */
+/* What a plan costs its busiest rank, for the model that chooses among algorithms. Amounts are in blocks.
+ * A copy that an engine fuses with the step before it reads nothing. */
 typedef struct {
     double hops;    /* signals on the longest chain */
     double signals; /* waited for */
@@ -14,7 +15,7 @@ typedef struct {
     double partial; /* partial sums read from or written to scratch; 8- and 16-bit floats' are wider */
 } algorithm_cost;
 
-/* One algorithm's form of one collective. */
+/* One algorithm's form of one collective, for two ranks or more. All share the plan of a lone rank. */
 typedef struct {
     void (*build)(plan_builder *builder, const plan_call *call, int rank);
     algorithm_cost (*cost)(int size);
@@ -34,6 +35,9 @@ typedef uint32_t algorithm_set;
 
 /* The algorithms that go by `name`: one, or for the alias "direct" two. The error lists all names. */
 tutti_status algorithm_parse(const char *name, algorithm_set *set);
+
+/* Fails with TUTTI_ERR_UNSUPPORTED: `which` lacks `kind`, and the text lists what it has. */
+tutti_status algorithm_refuse(const algorithm *which, collective kind);
 
 /* Builds every rank's part, and leaves the plan unresolved. */
 tutti_status algorithm_build(const algorithm *which, const plan_call *call, plan **built);

@@ -11,6 +11,11 @@
 
 #include "base/collective.h"
 
+#define NO_STEP UINT32_MAX
+
+/* PLAN_MAX_ITEMS bounds each of a plan's steps, operands, messages, signals and slices. */
+enum { PLAN_MAX_LANES = 1024, PLAN_MAX_ITEMS = 1 << 26 };
+
 typedef enum { PLAN_INPUT, PLAN_OUTPUT, PLAN_SCRATCH } plan_buffer;
 
 typedef struct {
@@ -28,6 +33,12 @@ typedef enum {
     STEP_DEPEND  /* on step `index` of the same rank, counted from its first, in another lane */
 } step_kind;
 
+/* Where a step was written, for fault reports. `file` outlives the plan, or is null. */
+typedef struct {
+    const char *file;
+    int line;
+} plan_source;
+
 typedef struct {
     uint8_t kind; /* step_kind */
     bool final;   /* resolved: a reduce whose result holds every rank's input, so it divides and rounds */
@@ -41,6 +52,8 @@ typedef struct {
     /* Resolved, for a copy or reduce: an input slice that its data stems from, and whose length it has. */
     int32_t origin_rank;
     uint32_t origin_index;
+    uint32_t cause; /* resolved: the number of the step that a wait or a dependency awaits, else NO_STEP */
+    plan_source source;
 } plan_step;
 
 typedef struct {
@@ -60,7 +73,7 @@ typedef struct {
     plan_step *steps;
     plan_slice *operands;
     uint32_t step_count, operand_count;
-    /* Resolved: every step's number, in an order in which one thread could run them all. */
+    /* Resolved: every step's number, in an order in which one thread could run them all; levels ascend. */
     uint32_t *order;
     uint32_t levels; /* resolved: the highest level plus one */
 } plan;
@@ -69,6 +82,18 @@ typedef struct {
  * impossible (a deadlock, a slice out of bounds or unwritten); it is no proof, for which see plan/check.h. */
 tutti_status plan_resolve(plan *p);
 
+/* How many slices `buffer` has on `rank`. */
+static inline uint64_t plan_slice_count(const plan *p, int rank, plan_buffer buffer)
+{
+    const collective_info *info = &collective_table[p->call.kind];
+    block_shape shape = buffer == PLAN_INPUT ? info->input : info->output;
+
+    if (buffer == PLAN_SCRATCH)
+        return p->ranks[rank].slots;
+    return (uint64_t)block_count(shape, rank, p->call.size, p->call.root) * p->pieces;
+}
+
+/* Accepts null. */
 void plan_destroy(plan *p);
 
 #endif

@@ -1,0 +1,325 @@
+#include "plan/builder.h"
+
+#include <stdlib.h>
+
+#include "base/error.h"
+#include "base/util.h"
+#include "plan/fault.h"
+#include "plan/message.h"
+
+/* The slot that holds a copy of an input or output slice, if `epoch` is the builder's. */
+typedef struct {
+    uint32_t epoch, slot;
+} staged_slice;
+
+struct plan_builder {
+    plan *plan;
+    tutti_status status;
+    int rank;
+    uint16_t lane;
+    bool sending; /* the latest step is the signal of a send, which the next send may share */
+    plan_message *sends;
+    uint32_t send_count, receive_count;
+    size_t step_capacity, operand_capacity, send_capacity;
+    staged_slice *staged[PLAN_SCRATCH];
+    size_t staged_length;
+    uint32_t epoch; /* changes with the rank and the lane */
+    plan_slice *workspace;
+};
+
+#define refuse(builder, ...)                                            \
+    do {                                                                \
+        if ((builder)->status == TUTTI_OK)                              \
+            (builder)->status = error_set(TUTTI_ERR_PLAN, __VA_ARGS__); \
+    } while (0)
+
+/* Returns `items`, moved if it had room for fewer than `needed`. The builder's status tells of a failure. */
+static void *make_room(plan_builder *builder, void *items, size_t *capacity, size_t needed, size_t item_bytes)
+{
+    if (LIKELY(needed <= *capacity) || builder->status != TUTTI_OK)
+        return items;
+    if (needed > PLAN_MAX_ITEMS) {
+        refuse(builder, "the plan has more than %d steps, operands or messages", PLAN_MAX_ITEMS);
+        return items;
+    }
+    size_t grown = size_min(size_max(2 * needed, 64), PLAN_MAX_ITEMS);
+    void *moved = realloc(items, grown * item_bytes);
+    if (!moved) {
+        builder->status = error_no_memory("a plan");
+        return items;
+    }
+    *capacity = grown;
+    return moved;
+}
+
+static plan_rank *own_part(const plan_builder *builder)
+{
+    return &builder->plan->ranks[builder->rank];
+}
+
+/* Null after a failure. Leaves room for the step's operands. */
+static plan_step *add_step(plan_builder *builder, plan_source source, int kind, uint32_t operands)
+{
+    plan *p = builder->plan;
+
+    p->steps = make_room(builder, p->steps, &builder->step_capacity, p->step_count + 1, sizeof *p->steps);
+    p->operands = make_room(builder, p->operands, &builder->operand_capacity,
+                            (size_t)p->operand_count + operands, sizeof *p->operands);
+    if (builder->status != TUTTI_OK)
+        return NULL;
+    plan_step *step = &p->steps[p->step_count++];
+    *step = (plan_step){.kind = (uint8_t)kind,
+                        .lane = builder->lane,
+                        .rank = builder->rank,
+                        .first_operand = p->operand_count,
+                        .operand_count = operands,
+                        .source = source};
+    p->operand_count += operands;
+    own_part(builder)->step_count++;
+    builder->sending = false;
+    return step;
+}
+
+static void add_control(plan_builder *builder, plan_source source, int kind, int peer, uint32_t index)
+{
+    plan_step *step = add_step(builder, source, kind, 0);
+
+    if (step) {
+        step->peer = peer;
+        step->index = index;
+    }
+}
+
+static plan_slice with_rank(const plan_builder *builder, plan_slice slice)
+{
+    return slice.rank == PLAN_OWN_RANK ? slice_of(builder->rank, slice) : slice;
+}
+
+/* Null but for the rank's own input and output. */
+static staged_slice *staged_entry(const plan_builder *builder, plan_slice slice)
+{
+    if (slice.buffer >= PLAN_SCRATCH || slice.rank != builder->rank || slice.index >= builder->staged_length)
+        return NULL;
+    return &builder->staged[slice.buffer][slice.index];
+}
+
+static void add_transfer(plan_builder *builder, plan_source source, step_kind kind, plan_slice to,
+                         const plan_slice *inputs, uint32_t count)
+{
+    const plan_step *step = add_step(builder, source, (int)kind, count + 1);
+
+    if (!step)
+        return;
+    plan_slice *operands = &builder->plan->operands[step->first_operand];
+    operands[0] = with_rank(builder, to);
+    for (uint32_t i = 0; i < count; i++)
+        operands[i + 1] = with_rank(builder, inputs[i]);
+    staged_slice *outdated = staged_entry(builder, operands[0]);
+    if (outdated)
+        outdated->epoch = 0;
+}
+
+void plan_copy_at(plan_builder *builder, plan_source source, plan_slice to, plan_slice from)
+{
+    add_transfer(builder, source, STEP_COPY, to, &from, 1);
+}
+
+void plan_reduce_at(plan_builder *builder, plan_source source, plan_slice to, const plan_slice *inputs,
+                    int count)
+{
+    if (count < 1)
+        refuse(builder, "%s:%d: rank %d reduces %d inputs", source.file, source.line, builder->rank, count);
+    else
+        add_transfer(builder, source, STEP_REDUCE, to, inputs, (uint32_t)count);
+}
+
+uint32_t plan_signal_at(plan_builder *builder, plan_source source)
+{
+    uint32_t signal = own_part(builder)->signals++;
+
+    add_control(builder, source, STEP_SIGNAL, builder->rank, signal);
+    return signal;
+}
+
+void plan_wait_at(plan_builder *builder, plan_source source, int peer, uint32_t signal)
+{
+    add_control(builder, source, STEP_WAIT, peer, signal);
+}
+
+void plan_depend_at(plan_builder *builder, plan_source source, uint32_t mark)
+{
+    add_control(builder, source, STEP_DEPEND, builder->rank, mark);
+}
+
+void plan_flush(plan_builder *builder)
+{
+    builder->sending = false;
+}
+
+uint32_t plan_mark(plan_builder *builder)
+{
+    plan_flush(builder);
+    return own_part(builder)->step_count - 1;
+}
+
+void plan_lane(plan_builder *builder, int lane)
+{
+    if (lane < 0 || lane >= PLAN_MAX_LANES)
+        refuse(builder, "rank %d uses lane %d; lanes go from 0 to %d", builder->rank, lane,
+               PLAN_MAX_LANES - 1);
+    plan_flush(builder);
+    builder->lane = (uint16_t)lane;
+    builder->epoch++;
+}
+
+plan_slice plan_slot(plan_builder *builder)
+{
+    return (plan_slice){.rank = builder->rank, .index = own_part(builder)->slots++, .buffer = PLAN_SCRATCH};
+}
+
+plan_slice *plan_workspace(plan_builder *builder)
+{
+    return builder->workspace;
+}
+
+static void cut_blocks(plan_builder *builder, uint32_t pieces)
+{
+    const collective_info *info = &collective_table[builder->plan->call.kind];
+    bool many = blocks_per_rank(info->input) || blocks_per_rank(info->output);
+    size_t length = (size_t)pieces * (many ? (size_t)builder->plan->call.size : 1);
+
+    builder->plan->pieces = pieces;
+    builder->staged_length = 0;
+    if (length > PLAN_MAX_ITEMS)
+        refuse(builder, "%u pieces make more than %d slices", pieces, PLAN_MAX_ITEMS);
+    if (builder->status != TUTTI_OK)
+        return;
+    free(builder->staged[PLAN_INPUT]);
+    builder->staged[PLAN_INPUT] = calloc(2 * length, sizeof(staged_slice));
+    if (!builder->staged[PLAN_INPUT]) {
+        builder->status = error_no_memory("a plan");
+        return;
+    }
+    builder->staged[PLAN_OUTPUT] = builder->staged[PLAN_INPUT] + length;
+    builder->staged_length = length;
+}
+
+void plan_pieces(plan_builder *builder, int pieces)
+{
+    if (pieces < 1)
+        refuse(builder, "rank %d cuts blocks into %d pieces", builder->rank, pieces);
+    else if (builder->rank == 0 && builder->plan->step_count == 0)
+        cut_blocks(builder, (uint32_t)pieces);
+    else if (builder->plan->pieces != (uint32_t)pieces)
+        refuse(builder, "rank %d cuts blocks into %d pieces, but the plan began with %u", builder->rank,
+               pieces, builder->plan->pieces);
+}
+
+plan_slice plan_stage_at(plan_builder *builder, plan_source source, plan_slice slice)
+{
+    slice = with_rank(builder, slice);
+    if (slice.buffer >= PLAN_SCRATCH)
+        return slice;
+
+    staged_slice *staged = staged_entry(builder, slice);
+    if (staged && staged->epoch == builder->epoch)
+        return slice_of(builder->rank, scratch_slice((int)staged->slot));
+    plan_slice slot = plan_slot(builder);
+    plan_copy_at(builder, source, slot, slice);
+    if (staged)
+        *staged = (staged_slice){builder->epoch, slot.index};
+    return slot;
+}
+
+static bool accept_peer(plan_builder *builder, plan_source source, const char *action, int peer)
+{
+    int size = builder->plan->call.size;
+
+    if (peer < 0 || peer >= size)
+        refuse(builder, OUT_OF_BOUNDS "%s:%d: rank %d %s rank %d, but the ranks go from 0 to %d", source.file,
+               source.line, builder->rank, action, peer, size - 1);
+    return builder->status == TUTTI_OK;
+}
+
+void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slice slice)
+{
+    plan *p = builder->plan;
+    bool shares = builder->sending;
+    uint32_t steps_before = p->step_count;
+
+    builder->sends = make_room(builder, builder->sends, &builder->send_capacity, builder->send_count + 1,
+                               sizeof *builder->sends);
+    if (!accept_peer(builder, source, "sends to", peer))
+        return;
+    slice = plan_stage_at(builder, source, slice);
+    if (!shares) {
+        plan_signal_at(builder, source);
+    } else if (p->step_count > steps_before) {
+        /* The shared signal moves behind the staging copy. */
+        plan_step signal = p->steps[steps_before - 1];
+        p->steps[steps_before - 1] = p->steps[steps_before];
+        p->steps[steps_before] = signal;
+    }
+    builder->sends[builder->send_count++] =
+        (plan_message){slice, builder->rank, peer, own_part(builder)->signals - 1};
+    builder->sending = true;
+}
+
+void plan_notify_at(plan_builder *builder, plan_source source, int peer)
+{
+    plan_send_at(builder, source, peer, (plan_slice){.buffer = BUFFER_NO_DATA});
+}
+
+plan_slice plan_receive_at(plan_builder *builder, plan_source source, int peer)
+{
+    if (accept_peer(builder, source, "receives from", peer))
+        add_control(builder, source, STEP_RECEIVE, peer, builder->receive_count);
+    return (plan_slice){.rank = peer, .index = builder->receive_count++, .buffer = BUFFER_RECEIVED};
+}
+
+static tutti_status accept_call(const plan_call *call)
+{
+    if ((unsigned)call->kind >= COLLECTIVE_COUNT)
+        return error_set(TUTTI_ERR_ARGUMENT, "no collective has the number %d", (int)call->kind);
+
+    const collective_info *info = &collective_table[call->kind];
+    if (call->size < 1 || call->size > PLAN_MAX_ITEMS || (call->kind == COLLECTIVE_SEND && call->size != 2))
+        return error_set(TUTTI_ERR_ARGUMENT, "no %s has %d ranks", info->name, call->size);
+    if (call->root < 0 || call->root >= (info->rooted ? call->size : 1))
+        return error_set(TUTTI_ERR_ARGUMENT, "no %s of %d ranks has the root %d", info->name, call->size,
+                         call->root);
+    return TUTTI_OK;
+}
+
+tutti_status plan_build(const plan_call *call, void (*part)(plan_builder *, const plan_call *, int rank),
+                        plan **built)
+{
+    TRY(accept_call(call));
+    plan *p = calloc(1, sizeof *p);
+    if (!p)
+        return error_no_memory("a plan");
+    p->call = *call;
+    p->ranks = calloc((size_t)call->size, sizeof *p->ranks);
+
+    plan_builder builder = {.plan = p, .workspace = calloc((size_t)call->size, sizeof(plan_slice))};
+    if (p->ranks && builder.workspace)
+        cut_blocks(&builder, 1);
+    else
+        builder.status = error_no_memory("a plan");
+    for (; builder.rank < call->size && builder.status == TUTTI_OK; builder.rank++) {
+        own_part(&builder)->first_step = p->step_count;
+        plan_lane(&builder, 0);
+        part(&builder, call, builder.rank);
+    }
+    if (builder.status == TUTTI_OK)
+        builder.status = messages_pair(p, builder.sends, builder.send_count, builder.receive_count);
+
+    free(builder.sends);
+    free(builder.staged[PLAN_INPUT]);
+    free(builder.workspace);
+    if (builder.status == TUTTI_OK)
+        *built = p;
+    else
+        plan_destroy(p);
+    return builder.status;
+}
