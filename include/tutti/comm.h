@@ -65,7 +65,7 @@ TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 TUTTI_API tutti_status tutti_comm_query(tutti_comm *comm);
 
 /* Finishes this rank's queued calls, then frees the communicator; never waits for peers to call it.
- * Always frees. Returns a failure that no call has reported, such as a mismatch in the last call.
+ * Always frees. Returns TUTTI_ERR_MISMATCH if it finds one that no call of this rank has reported.
  * No other thread may be using `comm`. */
 TUTTI_API tutti_status tutti_comm_destroy(tutti_comm *comm);
 

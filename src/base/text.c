@@ -62,6 +62,42 @@ void text_add_bytes(text *out, size_t bytes)
     text_add(out, "%.4g %s", value, units[unit]);
 }
 
+/* The length of the well-formed UTF-8 sequence of two or more bytes at `s`, or 0. */
+static int sequence_length(const unsigned char *s)
+{
+    static const unsigned least[] = {0, 0, 0x80, 0x800, 0x10000};
+    int length = s[0] >= 0xf8 ? 0 : s[0] >= 0xf0 ? 4 : s[0] >= 0xe0 ? 3 : s[0] >= 0xc0 ? 2 : 0;
+    unsigned code = s[0] & (0x7fU >> length);
+
+    for (int i = 1; i < length; i++) {
+        if ((s[i] & 0xc0) != 0x80)
+            return 0;
+        code = code << 6 | (s[i] & 0x3fU);
+    }
+    return code >= least[length] && code <= 0x10ffff && (code < 0xd800 || code > 0xdfff) ? length : 0;
+}
+
+void text_add_json(text *out, const char *string, size_t most)
+{
+    const unsigned char *s = (const unsigned char *)string;
+
+    text_add(out, "\"");
+    for (size_t i = 0; i < most && s[i];) {
+        int length = 0;
+        while (i + (size_t)length < most && length < 4096 && s[i + (size_t)length] >= ' ' &&
+               s[i + (size_t)length] < 0x80 && !strchr("\"\\", s[i + (size_t)length]))
+            length++;
+        if (length == 0)
+            length = sequence_length(s + i);
+        if (length > 0)
+            text_add(out, "%.*s", length, string + i);
+        else
+            text_add(out, "\\u%04x", s[i] < 0x80 ? s[i] : 0xfffd);
+        i += length > 0 ? (size_t)length : 1;
+    }
+    text_add(out, "\"");
+}
+
 void text_copy(char *to, size_t capacity, const char *from)
 {
     size_t length = strnlen(from, capacity - 1);

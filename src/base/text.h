@@ -22,6 +22,9 @@ void text_add_ranks(text *out, const bool *ranks, int size);
 /* "512 B", "1.5 MiB". */
 void text_add_bytes(text *out, size_t bytes);
 
+/* At most `most` bytes of `string` as a JSON string. Bytes that are not UTF-8 become U+FFFD. */
+void text_add_json(text *out, const char *string, size_t most);
+
 /* Copies as much as fits, always with a terminator. */
 void text_copy(char *to, size_t capacity, const char *from);
 

@@ -146,6 +146,11 @@ tutti_status arena_allocate(arena *a, size_t bytes, uint64_t *offset)
     return TUTTI_OK;
 }
 
+uint64_t arena_agreed_word(uint64_t generation, uint64_t offset)
+{
+    return generation << OFFSET_BITS | offset / ARENA_ALIGNMENT;
+}
+
 uint64_t arena_agreed_generation(uint64_t word)
 {
     return word >> OFFSET_BITS;
@@ -163,7 +168,7 @@ tutti_status arena_agree(arena *a, _Atomic uint64_t *word, uint64_t generation, 
 
     if (arena_agreed_generation(seen) < generation) {
         TRY(arena_allocate(a, bytes, &fresh));
-        uint64_t proposal = generation << OFFSET_BITS | fresh / ARENA_ALIGNMENT;
+        uint64_t proposal = arena_agreed_word(generation, fresh);
         while (arena_agreed_generation(seen) < generation) {
             if (atomic_compare_exchange_weak(word, &seen, proposal))
                 seen = proposal;
@@ -231,6 +236,20 @@ void arena_unmap(void *mapped)
         free(m);
     }
     drop_lock();
+}
+
+tutti_status arena_write(arena *a, uint64_t offset, const void *from, size_t bytes)
+{
+    return pwrite(a->fd, from, bytes, (off_t)offset) == (ssize_t)bytes
+               ? TUTTI_OK
+               : error_from_errno("can't write shared memory");
+}
+
+tutti_status arena_read(arena *a, uint64_t offset, void *to, size_t bytes)
+{
+    return pread(a->fd, to, bytes, (off_t)offset) == (ssize_t)bytes
+               ? TUTTI_OK
+               : error_from_errno("can't read shared memory");
 }
 
 void arena_discard(arena *a, uint64_t offset, size_t bytes)

@@ -61,7 +61,8 @@ tutti_status arena_allocate(arena *a, size_t bytes, uint64_t *offset);
 tutti_status arena_agree(arena *a, _Atomic uint64_t *word, uint64_t generation, size_t bytes,
                          uint64_t *offset);
 
-/* The generation and the offset in such a word. */
+/* Such a word, and the generation and the offset in it. */
+uint64_t arena_agreed_word(uint64_t generation, uint64_t offset);
 uint64_t arena_agreed_generation(uint64_t word);
 uint64_t arena_agreed_offset(uint64_t word);
 
@@ -69,6 +70,10 @@ uint64_t arena_agreed_offset(uint64_t word);
  * counted mapping. TUTTI_ERR_ARGUMENT means that the address is taken. */
 tutti_status arena_map(arena *a, uint64_t offset, size_t bytes, void *address, void **mapped);
 void arena_unmap(void *mapped);
+
+/* For a few bytes that are not worth a mapping. */
+tutti_status arena_write(arena *a, uint64_t offset, const void *from, size_t bytes);
+tutti_status arena_read(arena *a, uint64_t offset, void *to, size_t bytes);
 
 /* Gives an extent's memory back to the system. */
 void arena_discard(arena *a, uint64_t offset, size_t bytes);

@@ -361,12 +361,11 @@ static tutti_status receive_arena(int connection, double timeout, arena **receiv
     return arena_adopt(fd, received);
 }
 
-static tutti_status greet(int connection, const char *token, int rank, int size)
+static tutti_status greet(int connection, const char *token, int rank, int size, int *host_pid)
 {
     struct sockaddr_un address;
     socklen_t length = socket_address(token, &address);
     greeting hello = {ARENA_LAYOUT, rank, size};
-    int pid;
 
     while (connect(connection, (struct sockaddr *)&address, length)) {
         if (errno == ECONNREFUSED)
@@ -376,7 +375,7 @@ static tutti_status greet(int connection, const char *token, int rank, int size)
         if (errno != EINTR)
             return error_from_errno("can't reach the other ranks");
     }
-    if (!same_user(connection, &pid))
+    if (!same_user(connection, host_pid))
         return error_set(TUTTI_ERR_SYSTEM, "the job belongs to another user");
     if (send(connection, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello)
         return error_set(TUTTI_ERR_PEER_LOST, "the launcher or the id's maker has ended");
@@ -389,7 +388,7 @@ tutti_status rendezvous_visit_begin(const char *token, int rank, int size, doubl
     int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
     if (connection < 0)
         return error_from_errno("can't make a Unix socket");
-    tutti_status status = greet(connection, token, rank, size);
+    tutti_status status = greet(connection, token, rank, size, &visit->host_pid);
     if (!status)
         status = receive_arena(connection, timeout, &visit->arena);
     if (status)

@@ -31,7 +31,7 @@ tutti_status rendezvous_start(char token[RENDEZVOUS_TOKEN_BYTES]);
 /* A rank's visit. Until it ends, the server watches for the rank's death; after that its team does. */
 typedef struct {
     arena *arena;
-    int connection;
+    int connection, host_pid;
 } rendezvous_visit;
 
 tutti_status rendezvous_visit_begin(const char *token, int rank, int size, double timeout,

@@ -106,6 +106,11 @@ tutti_status cuda_context_push(tutti_device *device, bool *pushed)
     return card_status(device, card_enter(device, pushed), "make its context current");
 }
 
+void cuda_context_drain(tutti_device *device)
+{
+    CARD_UNDO(device, cuda_driver.context_wait());
+}
+
 void cuda_context_pop(bool pushed)
 {
     cu_context popped;

@@ -11,6 +11,9 @@
 tutti_status cuda_context_push(tutti_device *device, bool *pushed);
 void cuda_context_pop(bool pushed);
 
+/* Waits for every stream of this process on the card. */
+void cuda_context_drain(tutti_device *device);
+
 /* Lets streams and kernels reach host memory, at the returned device address. Threads may register the same
  * range more than once. */
 tutti_status cuda_host_register(tutti_device *device, void *start, size_t bytes, uint64_t *address);

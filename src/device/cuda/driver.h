@@ -84,6 +84,7 @@ typedef struct {
     X(context_current, cuCtxGetCurrent, cu_result, (cu_context *))                                          \
     X(context_push, cuCtxPushCurrent_v2, cu_result, (cu_context))                                           \
     X(context_pop, cuCtxPopCurrent_v2, cu_result, (cu_context *))                                           \
+    X(context_wait, cuCtxSynchronize, cu_result, (void))                                                    \
     X(allocate, cuMemAlloc_v2, cu_result, (cu_address *, size_t))                                           \
     X(release, cuMemFree_v2, cu_result, (cu_address))                                                       \
     X(host_allocate, cuMemHostAlloc, cu_result, (void **, size_t, unsigned))                                \

@@ -1,0 +1,129 @@
+#include "algorithm/select.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/types.h"
+
+/* Shared memory between the cores of one host. */
+#define HOP_SECONDS 250e-9
+#define SIGNAL_SECONDS 30e-9
+#define SECONDS_PER_BYTE 1e-10
+#define CONTEXT_SWITCH_SECONDS 1e-6
+
+/* An engine repeats a plan over windows of about this much scratch traffic. */
+#define WINDOW_BYTES 1e6
+
+static char *trim(char *word)
+{
+    word += strspn(word, " \t\r\n");
+    for (size_t length = strlen(word); length > 0 && strchr(" \t\r\n", word[length - 1]); length--)
+        word[length - 1] = '\0';
+    return word;
+}
+
+static algorithm_set serving(collective kind)
+{
+    algorithm_set set = 0;
+
+    for (int i = 0; i < algorithm_count; i++)
+        set |= algorithm_table[i]->forms[kind].build ? 1U << i : 0;
+    return set;
+}
+
+static tutti_status check_serves(algorithm_set forced, collective kind)
+{
+    char words[256];
+    text others = text_start(words, sizeof words);
+    algorithm_set set = serving(kind);
+
+    if (forced & set)
+        return TUTTI_OK;
+    for (int i = 0; i < algorithm_count; i++) {
+        if (set >> i & 1)
+            text_add(&others, " %s", algorithm_table[i]->name);
+    }
+    return error_set(TUTTI_ERR_UNSUPPORTED,
+                     "the forced algorithm %s has no %s; these have:%s (force one per collective, as in "
+                     "allreduce=ring,broadcast=chain)",
+                     algorithm_table[__builtin_ctz(forced)]->name, collective_table[kind].name, words);
+}
+
+static tutti_status parse_item(char *item, algorithm_set *common, bool *named, algorithm_set *forced)
+{
+    char *equals = strchr(item, '=');
+    const char *name = trim(equals ? equals + 1 : item);
+    algorithm_set set = 0;
+    collective kind;
+
+    if (!names_match(name, "auto"))
+        TRY(algorithm_parse(name, &set));
+    if (!equals) {
+        if (*common && set != *common)
+            return error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is a second algorithm for all collectives", name);
+        *common = set;
+        return TUTTI_OK;
+    }
+    *equals = '\0';
+    TRY(collective_parse(trim(item), &kind));
+    named[kind] = true;
+    forced[kind] = set;
+    return set ? check_serves(set, kind) : TUTTI_OK;
+}
+
+tutti_status selection_parse(const char *what, const char *input, selection_policy *policy)
+{
+    char copy[1024], *rest;
+    bool named[COLLECTIVE_COUNT] = {[COLLECTIVE_SEND] = true};
+    algorithm_set common = 0, forced[COLLECTIVE_COUNT] = {0};
+
+    if (strlen(input) >= sizeof copy)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s is longer than %zu characters", what, sizeof copy - 1);
+    text_copy(copy, sizeof copy, input);
+    for (char *item = strtok_r(copy, ",;", &rest); item; item = strtok_r(NULL, ",;", &rest)) {
+        tutti_status status = *trim(item) ? parse_item(item, &common, named, forced) : TUTTI_OK;
+        if (status)
+            return error_set(status, "%s: %s", what, tutti_last_error());
+    }
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++)
+        policy->forced[kind] = named[kind] ? forced[kind] : common;
+    return TUTTI_OK;
+}
+
+/* Latency for each hop of each window, and bandwidth for what goes through scratch. Where ranks share a CPU,
+ * a hop also waits for the others' turns, and their work adds up. */
+static double predict(const algorithm_cost *cost, const selection_facts *facts, tutti_dtype dtype,
+                      size_t count)
+{
+    const dtype_info *type = &dtype_table[dtype];
+    double bytes =
+        (double)count * (cost->moved * (double)type->bytes + cost->partial * (double)type->wide_bytes);
+    double sharing = fmax(facts->ranks_per_cpu, 1);
+    double hop = HOP_SECONDS + (sharing > 1 ? sharing * CONTEXT_SWITCH_SECONDS : 0);
+
+    return (1 + bytes / WINDOW_BYTES) * (cost->hops * hop + sharing * cost->signals * SIGNAL_SECONDS) +
+           sharing * bytes * SECONDS_PER_BYTE;
+}
+
+tutti_status selection_choose(const selection_policy *policy, const selection_facts *facts, collective kind,
+                              tutti_dtype dtype, size_t block_count, int *chosen)
+{
+    algorithm_set forced = policy->forced[kind];
+    double best = INFINITY;
+
+    if (forced)
+        TRY(check_serves(forced, kind));
+    for (int i = 0; i < algorithm_count; i++) {
+        const algorithm_form *form = &algorithm_table[i]->forms[kind];
+        if (!form->build || (forced ? !(forced >> i & 1) : form->any_order && !policy->any_order))
+            continue;
+        algorithm_cost cost = form->cost(facts->size);
+        double seconds = predict(&cost, facts, dtype, block_count);
+        if (seconds < best) {
+            best = seconds;
+            *chosen = i;
+        }
+    }
+    return TUTTI_OK;
+}

@@ -1,0 +1,230 @@
+#include "comm/arguments.h"
+
+static const char *const buffer_names[] = {
+    [PLAN_INPUT] = "the send buffer", [PLAN_OUTPUT] = "the receive buffer"};
+
+static inline bool bytes_fit(size_t count, size_t each, size_t *bytes)
+{
+    return !__builtin_mul_overflow(count, each, bytes) && *bytes <= PTRDIFF_MAX;
+}
+
+static tutti_status refuse_overlap(const request *r)
+{
+    static const char *const in_place[COLLECTIVE_COUNT] = {
+        [COLLECTIVE_ALLREDUCE] = "in place, send == recv",
+        [COLLECTIVE_REDUCE] = "in place, send == recv",
+        [COLLECTIVE_BROADCAST] = "in place, send == recv",
+        [COLLECTIVE_REDUCE_SCATTER] = "in place, recv is the rank's own block of send",
+        [COLLECTIVE_SCATTER] = "in place, recv is the root's own block of send",
+        [COLLECTIVE_ALLGATHER] = "in place, send is the rank's own block of recv",
+        [COLLECTIVE_GATHER] = "in place, send is the root's own block of recv",
+        [COLLECTIVE_ALLTOALL] = "this collective can't run in place"};
+
+    return error_set(TUTTI_ERR_ARGUMENT, "the send buffer (%p) and the receive buffer (%p) overlap; %s",
+                     (void *)r->buffers[PLAN_INPUT], (void *)r->buffers[PLAN_OUTPUT], in_place[r->kind]);
+}
+
+static inline tutti_status check_buffer(request *r, const tutti_comm *comm, plan_buffer buffer, size_t bytes)
+{
+    tutti_device *home;
+
+    r->on_device[buffer] = false;
+    if (UNLIKELY(!r->buffers[buffer]))
+        return bytes ? error_set(TUTTI_ERR_ARGUMENT, "%s is null, but must hold %zu bytes",
+                                 buffer_names[buffer], bytes)
+                     : TUTTI_OK;
+    TRY(memory_locate(buffer_names[buffer], r->buffers[buffer], bytes, &home));
+    if (UNLIKELY(home && home != comm->settings.device))
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "%s is memory of %s, but this rank's device is %s (see tutti_config.device)",
+                         buffer_names[buffer], home->info.name, comm->settings.device->info.name);
+    r->on_device[buffer] = home != NULL;
+    return TUTTI_OK;
+}
+
+static inline tutti_status check_equal_blocks(call *c)
+{
+    request *r = &c->request;
+    const channel *ch = &c->route->channel;
+    size_t block, bytes[2];
+    uintptr_t own[2];
+
+    for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
+        size_t blocks = (size_t)block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
+        /* A rank that holds one block refuses what its root would. */
+        if (UNLIKELY(!bytes_fit(r->count, dtype_table[r->dtype].bytes, &block) ||
+                     !bytes_fit(block, blocks_per_rank(request_shape(r, buffer)) ? (size_t)ch->size : 1,
+                                &bytes[buffer])))
+            return error_set(TUTTI_ERR_ARGUMENT, "count %zu of %s overflows the address space", r->count,
+                             tutti_dtype_name(r->dtype));
+        if (blocks == 0) {
+            r->buffers[buffer] = NULL;
+            bytes[buffer] = 0;
+        }
+        TRY(check_buffer(r, c->route->comm, buffer, bytes[buffer]));
+        own[buffer] = (uintptr_t)r->buffers[buffer] + (blocks > 1 ? (size_t)ch->self * block : 0);
+    }
+    r->in_place = ranges_overlap(r->buffers[PLAN_INPUT], bytes[PLAN_INPUT], r->buffers[PLAN_OUTPUT],
+                                 bytes[PLAN_OUTPUT]);
+    if (UNLIKELY(r->in_place && (own[PLAN_INPUT] != own[PLAN_OUTPUT] || !collective_table[r->kind].in_place)))
+        return refuse_overlap(r);
+    c->key.count = r->count;
+    return TUTTI_OK;
+}
+
+/* One buffer of a call with unequal blocks. */
+typedef struct {
+    const size_t *counts, *offsets; /* null offsets pack the blocks */
+    int blocks;
+    char *start;
+    size_t element, bytes; /* from `start` to the end of the last block */
+    bool ascending;        /* so no two blocks overlap */
+} block_list;
+
+typedef struct {
+    const char *start;
+    size_t bytes;
+} span;
+
+/* Blocks are visited in order, with `packed` starting as 0. */
+static span next_block(const block_list *list, int block, size_t *packed)
+{
+    size_t offset = list->offsets ? list->offsets[block] : *packed;
+
+    *packed += list->counts[block];
+    return (span){(const char *)((uintptr_t)list->start + offset * list->element),
+                  list->counts[block] * list->element};
+}
+
+static tutti_status measure(block_list *list, uint64_t *binding)
+{
+    size_t end = 0, bytes;
+
+    list->ascending = true;
+    for (int block = 0; block < list->blocks; block++) {
+        size_t offset = list->offsets ? list->offsets[block] : end, count = list->counts[block];
+        *binding = hash_mix(*binding, offset);
+        if (count == 0)
+            continue;
+        if (offset + count < count || !bytes_fit(offset + count, list->element, &bytes))
+            return error_set(TUTTI_ERR_ARGUMENT,
+                             "block %d, of count %zu at offset %zu, overflows the address space", block,
+                             count, offset);
+        list->ascending &= offset >= end;
+        end = size_max(end, offset + count);
+    }
+    list->bytes = end * list->element;
+    return TUTTI_OK;
+}
+
+/* Finds a block of `list`, other than `except`, that overlaps `other`; else -1. */
+static int find_overlap(const block_list *list, span other, int except)
+{
+    size_t packed = 0;
+
+    for (int block = 0; block < list->blocks; block++) {
+        span ours = next_block(list, block, &packed);
+        if (block != except && ranges_overlap(ours.start, ours.bytes, other.start, other.bytes))
+            return block;
+    }
+    return -1;
+}
+
+static span block_at(const block_list *list, int block)
+{
+    size_t packed = 0;
+
+    for (int earlier = 0; earlier < block; earlier++)
+        packed += list->counts[earlier];
+    return next_block(list, block, &packed);
+}
+
+static tutti_status check_block_overlaps(request *r, const block_list lists[2], int self)
+{
+    const block_list *in = &lists[PLAN_INPUT], *out = &lists[PLAN_OUTPUT];
+    bool buffers_meet = ranges_overlap(in->start, in->bytes, out->start, out->bytes);
+    int own_in = in->blocks > 1 ? self : 0, own_out = out->blocks > 1 ? self : 0;
+    size_t packed = 0;
+
+    r->in_place = buffers_meet && collective_table[r->kind].in_place &&
+                  block_at(in, own_in).start == block_at(out, own_out).start;
+    for (int block = 0; block < out->blocks && (buffers_meet || !out->ascending); block++) {
+        span written = next_block(out, block, &packed);
+        int twin = out->ascending ? -1 : find_overlap(out, written, block);
+        if (twin >= 0)
+            return error_set(TUTTI_ERR_ARGUMENT, "blocks %d and %d of the receive buffer overlap", block,
+                             twin);
+        if (buffers_meet && find_overlap(in, written, r->in_place && block == own_out ? own_in : -1) >= 0)
+            return refuse_overlap(r);
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status check_unequal_blocks(call *c)
+{
+    request *r = &c->request;
+    const channel *ch = &c->route->channel;
+    const size_t *common = c->tables[TABLE_SEND_COUNTS];
+    bool exchange = request_is_exchange(r);
+    block_list lists[2];
+
+    if (!common || (exchange && !c->tables[TABLE_RECV_COUNTS]))
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "the counts are null; every rank passes them, one for each rank");
+    for (int member = 0; member < ch->size && !exchange; member++) {
+        c->key.count = hash_mix(c->key.count, common[member]);
+        r->count = size_max(r->count, common[member]);
+    }
+    for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
+        block_list *list = &lists[buffer];
+        int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
+        if (blocks == 0)
+            r->buffers[buffer] = NULL;
+        *list = (block_list){.counts = common + ch->self,
+                             .blocks = blocks,
+                             .start = r->buffers[buffer],
+                             .element = dtype_table[r->dtype].bytes};
+        if (blocks_per_rank(request_shape(r, buffer))) {
+            list->counts = exchange && buffer == PLAN_OUTPUT ? c->tables[TABLE_RECV_COUNTS] : common;
+            list->offsets = c->tables[buffer == PLAN_INPUT ? TABLE_SEND_OFFSETS : TABLE_RECV_OFFSETS];
+        }
+        TRY(measure(list, &c->binding));
+        TRY(check_buffer(r, c->route->comm, buffer, list->bytes));
+    }
+    return check_block_overlaps(r, lists, ch->self);
+}
+
+static tutti_status check_stream(const request *r, const tutti_comm *comm)
+{
+    tutti_device *device = r->stream->device;
+
+    if (device != device_cpu() && device != comm->settings.device)
+        return error_set(TUTTI_ERR_ARGUMENT, "the stream is one of %s, but this rank's device is %s",
+                         device->info.name, comm->settings.device->info.name);
+    if (device->info.kind == TUTTI_DEVICE_CUDA && cuda_stream_capturing(device, r->stream))
+        return error_set(TUTTI_ERR_UNSUPPORTED,
+                         "the stream is being captured into a CUDA graph, which can't hold Tutti's calls");
+    return TUTTI_OK;
+}
+
+tutti_status arguments_check(call *c)
+{
+    request *r = &c->request;
+    const tutti_comm *comm = c->route->comm;
+
+    c->key = (fingerprint){.kind = fingerprint_put(FIELD_COLLECTIVE, r->kind) |
+                                   fingerprint_put(FIELD_VARIANT, r->variant)};
+    c->binding = 0;
+    if (UNLIKELY(!op_suits(r->op, r->dtype)))
+        return op_check(r->op, r->dtype);
+    if (UNLIKELY(r->root < 0 || r->root >= comm->size))
+        return error_set(TUTTI_ERR_ARGUMENT, "root %d is not from 0 to %d", r->root, comm->size - 1);
+    if (UNLIKELY(r->stream))
+        TRY(check_stream(r, comm));
+    TRY(LIKELY(r->variant != VARIANT_UNEQUAL) ? check_equal_blocks(c) : check_unequal_blocks(c));
+    c->key.kind |= fingerprint_put(FIELD_DTYPE, r->dtype) | fingerprint_put(FIELD_OP, r->op) |
+                   fingerprint_put(FIELD_ROOT, (unsigned)r->root);
+    c->binding =
+        c->binding << 4 | 8U | 4U * r->in_place | 2U * r->on_device[PLAN_INPUT] | r->on_device[PLAN_OUTPUT];
+    return TUTTI_OK;
+}

@@ -1,0 +1,240 @@
+#include "comm/call.h"
+
+#include <string.h>
+
+#include "transport/mismatch.h"
+
+static void publish_table(const call *c, call_table table, call_table counts)
+{
+    const channel *ch = &c->route->channel;
+    uint64_t *words = channel_table(ch, ch->self, c->ticket, table), packed = 0;
+
+    for (int member = 0; member < ch->size; member++) {
+        words[member] = c->tables[table] ? c->tables[table][member] : packed;
+        packed += c->tables[counts][member];
+    }
+}
+
+static void publish_tables(const call *c)
+{
+    call_table received = c->tables[TABLE_RECV_COUNTS] ? TABLE_RECV_COUNTS : TABLE_SEND_COUNTS;
+
+    publish_table(c, TABLE_SEND_COUNTS, TABLE_SEND_COUNTS);
+    if (received == TABLE_RECV_COUNTS)
+        publish_table(c, TABLE_RECV_COUNTS, TABLE_RECV_COUNTS);
+    publish_table(c, TABLE_SEND_OFFSETS, TABLE_SEND_COUNTS);
+    publish_table(c, TABLE_RECV_OFFSETS, received);
+}
+
+static void trace_call(const call *c, fingerprint print)
+{
+    const channel *ch = &c->route->channel;
+    char name[32], details[160];
+    text out = text_start(name, sizeof name);
+
+    fingerprint_name(print, ch->pair[0] >= 0 && ch->self == 1, &out);
+    out = text_start(details, sizeof details);
+    text_add(&out, "call %llu: ", (unsigned long long)ch->call);
+    if (c->refusal)
+        text_add(&out, "refused");
+    else
+        text_add(&out, "%zu %s, %s", c->request.count, tutti_dtype_name(c->request.dtype),
+                 comm_algorithm_name(fingerprint_get(print, FIELD_ALGORITHM)));
+    trace_begin(c->route->host.track, name, details);
+}
+
+/* The next call may start on another thread as soon as the channel says so. */
+static inline void finish(call *c)
+{
+    route *r = c->route;
+
+    c->state = CALL_ENDED;
+    if (UNLIKELY(r->host.track.lane))
+        trace_end(r->host.track);
+    channel_finish(&r->channel);
+    team_notify(r->channel.team);
+}
+
+static tutti_status publish_refusal(call *c)
+{
+    route *r = c->route;
+    fingerprint print = {c->key.kind | fingerprint_put(FIELD_REFUSED, true), 0};
+    char words[256];
+    text name = text_start(words, sizeof words);
+
+    text_copy((char *)channel_attachment(&r->channel, r->channel.self, c->ticket)->words, REASON_BYTES,
+              c->reason);
+    channel_start(&r->channel, print, fingerprint_hash(print));
+    if (r->host.track.lane)
+        trace_call(c, print);
+    if (r->card)
+        card_engine_refuse(r->card);
+    channel_name_call(&r->channel, c->ticket, &name);
+    finish(c);
+    return error_set(c->refusal, "%s: %s", words, c->reason);
+}
+
+static inline tutti_status start_on_host(call *c)
+{
+    route *r = c->route;
+
+    if (UNLIKELY(c->choice->binding != c->binding))
+        TRY(route_bind(r, &c->request, c->choice, c->binding));
+    host_engine_start(&r->host, &c->choice->recipe, &c->request);
+    c->state = CALL_ON_HOST;
+    return TUTTI_OK;
+}
+
+/* An alltoallv's rounds depend on everyone's counts. */
+static bool exchange_came(call *c)
+{
+    channel *ch = &c->route->channel;
+
+    for (int member = 0; member < ch->size; member++) {
+        const _Atomic uint64_t *word = &channel_attachment(ch, member, ch->call)->chain;
+        uint64_t seen = atomic_load_explicit(word, memory_order_acquire);
+        if (seen != ch->chain) {
+            c->blocked =
+                (blocker){.channel = ch, .call = ch->call, .member = member, .word = word, .seen = seen};
+            return false;
+        }
+    }
+    return true;
+}
+
+static tutti_status start_exchange(call *c)
+{
+    channel *ch = &c->route->channel;
+
+    TRY(mismatch_check_exchange(ch, ch->call));
+    for (int member = 0; member < ch->size; member++) {
+        for (int block = 0; block < ch->size; block++)
+            c->binding =
+                hash_mix(c->binding, request_block_length(&c->request, ch, member, PLAN_INPUT, block));
+    }
+    c->binding |= 1;
+    return start_on_host(c);
+}
+
+static tutti_status start_on_card(call *c)
+{
+    card_program *program;
+
+    TRY(route_card_program(c->route, &c->request, c->choice, &program));
+    card_engine_start(c->route->card, program, &c->request);
+    c->state = CALL_ON_CARD;
+    return TUTTI_OK;
+}
+
+static inline tutti_status start(call *c)
+{
+    route *r = c->route;
+    channel *ch = &r->channel;
+
+    if (UNLIKELY(c->request.variant == VARIANT_UNEQUAL))
+        publish_tables(c);
+    channel_start(ch, c->choice->print, c->choice->hash);
+    if (UNLIKELY(r->host.track.lane))
+        trace_call(c, c->choice->print);
+    if (UNLIKELY(r->card))
+        return start_on_card(c);
+    if (UNLIKELY(r->host.tuning.bounce_bytes) && !r->channel.team->self->facts.host_only)
+        TRY(stream_drain(r->host.device, c->request.stream));
+    if (LIKELY(!request_is_exchange(&c->request)))
+        return start_on_host(c);
+    atomic_store_explicit(&channel_attachment(ch, ch->self, ch->call)->chain, ch->chain,
+                          memory_order_release);
+    team_notify(ch->team);
+    c->state = CALL_EXCHANGING;
+    return TUTTI_OK;
+}
+
+static inline bool turn_came(call *c)
+{
+    channel *ch = &c->route->channel;
+
+    if (UNLIKELY(atomic_load_explicit(&ch->own->finished, memory_order_acquire) + 1 != c->ticket)) {
+        c->blocked = (blocker){0};
+        return false;
+    }
+    return LIKELY(ch->call < ch->window_end) || channel_widen_window(ch, &c->blocked);
+}
+
+/* A call that the library can't serve is refused like one with a bad argument. */
+static __attribute__((noinline)) tutti_status refuse_late(call *c, tutti_status status)
+{
+    char reason[ERROR_TEXT_BYTES];
+
+    text_copy(reason, sizeof reason, tutti_last_error());
+    c->refusal = status;
+    c->reason = reason;
+    status = publish_refusal(c);
+    c->reason = NULL;
+    return status;
+}
+
+static inline run_result run_engines(call *c, bool alone, tutti_status *status)
+{
+    route *r = c->route;
+
+    if (UNLIKELY(c->state == CALL_ON_CARD)) {
+        run_result result = card_engine_advance(r->card, alone, &c->blocked, &c->outcome);
+        if (result != RUN_DONE || !c->outcome.on_host)
+            return result;
+        *status = request_is_exchange(&c->request) ? start_exchange(c) : start_on_host(c);
+    } else if (UNLIKELY(c->state == CALL_EXCHANGING)) {
+        if (!exchange_came(c))
+            return RUN_BLOCKED;
+        *status = start_exchange(c);
+    }
+    return UNLIKELY(*status) ? RUN_FAILED : host_engine_advance(&r->host, &c->blocked);
+}
+
+/* The turn is not passed on, since no call can follow a failure. */
+static run_result fail(call *c, tutti_status *status)
+{
+    route *r = c->route;
+
+    *status = *status ? channel_fail(&r->channel, *status) : team_failure(r->channel.team);
+    if (c->state == CALL_ON_CARD) {
+        saved_error failure = {0};
+        error_save(&failure, *status);
+        card_engine_abandon(r->card);
+        error_restore(&failure);
+    }
+    if (c->state != CALL_QUEUED && r->host.track.lane)
+        trace_end(r->host.track);
+    c->state = CALL_ENDED;
+    return RUN_FAILED;
+}
+
+run_result call_advance(call *c, bool alone, tutti_status *status)
+{
+    const _Atomic uint32_t *failed = &c->route->channel.team->shared->failed;
+    bool starts = c->state == CALL_QUEUED;
+
+    *status = TUTTI_OK;
+    if (starts) {
+        if (UNLIKELY(atomic_load_explicit(failed, memory_order_acquire)))
+            return fail(c, status);
+        if (!turn_came(c))
+            return RUN_BLOCKED;
+        tutti_status refusal =
+            LIKELY(!c->refusal) ? route_choose(c->route, &c->request, c->key, &c->choice) : c->refusal;
+        if (UNLIKELY(refusal)) {
+            *status = c->refusal ? publish_refusal(c) : refuse_late(c, refusal);
+            return RUN_FAILED;
+        }
+        *status = start(c);
+        if (UNLIKELY(*status))
+            return fail(c, status);
+    }
+    run_result result = run_engines(c, alone, status);
+    if (result == RUN_DONE) {
+        finish(c);
+        return RUN_DONE;
+    }
+    if (UNLIKELY(result == RUN_FAILED || atomic_load_explicit(failed, memory_order_acquire)))
+        return fail(c, status);
+    return starts ? RUN_MOVED : result;
+}

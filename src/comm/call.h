@@ -1,0 +1,54 @@
+/* One call on its way through a route. It never waits: whoever drives it asks it to advance. */
+#ifndef COMM_CALL_H
+#define COMM_CALL_H
+
+#include "comm/route.h"
+#include "transport/stall.h"
+
+typedef enum { CALL_QUEUED, CALL_EXCHANGING, CALL_ON_HOST, CALL_ON_CARD, CALL_ENDED } call_state;
+
+typedef struct {
+    route *route;
+    request request;
+    fingerprint key;
+    uint64_t binding; /* never 0; differs if the buffers' arrangement does */
+    /* For unequal blocks. Only an alltoallv has receive counts; null offsets pack the blocks. */
+    const size_t *tables[TABLE_COUNT];
+    tutti_status refusal; /* a refused call only takes its turn, to publish `reason` */
+    const char *reason;
+
+    uint64_t ticket;
+    call_state state;
+    choice *choice;
+    card_outcome outcome;
+    blocker blocked; /* its channel is null while the call waits for its turn */
+    stall stall;
+    double moved_at; /* kept only for a trace */
+} call;
+
+static inline void call_take_ticket(call *c)
+{
+    uintptr_t thread = (uintptr_t)pthread_self();
+
+    c->ticket = atomic_fetch_add_explicit(&c->route->tickets, 1, memory_order_relaxed) + 1;
+    c->state = CALL_QUEUED;
+    c->outcome = (card_outcome){0};
+    c->stall = (stall){.thread = thread};
+    atomic_store_explicit(&c->route->channel.team->user, thread, memory_order_relaxed);
+}
+
+/* `alone` is as for card_engine_advance. With RUN_FAILED the call has ended, and `status` says why. */
+run_result call_advance(call *c, bool alone, tutti_status *status);
+
+/* progress.c: drives calls that have tickets until all have ended, and returns the first failure. */
+tutti_status calls_run(call *calls, size_t count);
+
+/* group.c: runs a checked or refused call now, on its stream, or at the end of the thread's group. */
+tutti_status call_submit(call *c);
+bool call_group_open(void);
+
+/* collectives.c: the allgather of `bytes` that starts a split, or its refusal. */
+tutti_status call_gather_for_split(tutti_comm *comm, tutti_status refusal, const void *send, void *recv,
+                                   size_t bytes);
+
+#endif

@@ -1,0 +1,216 @@
+/* The public calls. Each only names its arguments. */
+#include "comm/arguments.h"
+
+static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_status refusal)
+{
+    char reason[ERROR_TEXT_BYTES];
+
+    text_copy(reason, sizeof reason, tutti_last_error());
+    c->refusal = refusal;
+    c->reason = reason;
+    c->request.stream = NULL;
+    refusal = call_submit(c);
+    c->reason = NULL;
+    return refusal;
+}
+
+static inline tutti_status submit(call *c)
+{
+    tutti_status refusal = arguments_check(c);
+
+    if (UNLIKELY(refusal))
+        return submit_refused(c, refusal);
+    c->refusal = TUTTI_OK;
+    return call_submit(c);
+}
+
+static tutti_status refuse_null_comm(collective kind)
+{
+    return error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", collective_table[kind].name);
+}
+
+/* A call is large and mostly set later, so it is not cleared. */
+static inline void describe(call *c, collective kind, const void *send, void *recv, size_t count,
+                            tutti_dtype dtype, tutti_op op, int root, tutti_stream *stream)
+{
+    c->request = (request){.kind = kind,
+                           .dtype = dtype,
+                           .op = op,
+                           .root = root,
+                           .count = count,
+                           .buffers = {(char *)send, recv},
+                           .stream = stream};
+}
+
+static inline tutti_status equal(collective kind, const void *send, void *recv, size_t count,
+                                 tutti_dtype dtype, tutti_op op, int root, tutti_comm *comm,
+                                 tutti_stream *stream)
+{
+    call c;
+
+    if (UNLIKELY(!comm))
+        return refuse_null_comm(kind);
+    c.route = comm->collectives;
+    describe(&c, kind, send, recv, count, dtype, op, root, stream);
+    return submit(&c);
+}
+
+static tutti_status unequal(collective kind, const void *send, void *recv,
+                            const size_t *const tables[TABLE_COUNT], tutti_dtype dtype, tutti_op op, int root,
+                            tutti_comm *comm, tutti_stream *stream)
+{
+    call c;
+
+    if (!comm)
+        return refuse_null_comm(kind);
+    c.route = comm->collectives;
+    describe(&c, kind, send, recv, 0, dtype, op, root, stream);
+    c.request.variant = VARIANT_UNEQUAL;
+    for (int i = 0; i < TABLE_COUNT; i++)
+        c.tables[i] = tables[i];
+    return submit(&c);
+}
+
+static tutti_status transfer(bool sending, const void *send, void *recv, size_t count, tutti_dtype dtype,
+                             int peer, tutti_comm *comm, tutti_stream *stream)
+{
+    const char *name = sending ? "send" : "recv";
+    call c;
+
+    if (!comm)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name);
+    if (peer < 0 || peer >= comm->size)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s on \"%s\": peer %d is not from 0 to %d", name,
+                         comm->team->terms.name, peer, comm->size - 1);
+    if (peer == comm->rank && !call_group_open())
+        return error_set(
+            TUTTI_ERR_ARGUMENT,
+            "%s on \"%s\": rank %d is its own peer, which needs a group around the send and the recv", name,
+            comm->team->terms.name, peer);
+    TRY(route_for_pair(comm, peer, sending, &c.route));
+    describe(&c, COLLECTIVE_SEND, send, recv, count, dtype, TUTTI_SUM, 0, stream);
+    return submit(&c);
+}
+
+tutti_status call_gather_for_split(tutti_comm *comm, tutti_status refusal, const void *send, void *recv,
+                                   size_t bytes)
+{
+    call c = {.route = comm->collectives, .key.kind = fingerprint_put(FIELD_VARIANT, VARIANT_SPLIT)};
+
+    if (call_group_open())
+        return error_set(TUTTI_ERR_ARGUMENT, "a communicator can't be split inside a group");
+    describe(&c, COLLECTIVE_ALLGATHER, send, recv, bytes, TUTTI_U8, TUTTI_SUM, 0, NULL);
+    c.request.variant = VARIANT_SPLIT;
+    return refusal ? submit_refused(&c, refusal) : submit(&c);
+}
+
+tutti_status tutti_allreduce(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_op op,
+                             tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_ALLREDUCE, send, recv, count, dtype, op, 0, comm, stream);
+}
+
+tutti_status tutti_reduce(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_op op,
+                          int root, tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_REDUCE, send, recv, count, dtype, op, root, comm, stream);
+}
+
+tutti_status tutti_reduce_scatter(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_op op,
+                                  tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_REDUCE_SCATTER, send, recv, count, dtype, op, 0, comm, stream);
+}
+
+tutti_status tutti_broadcast(const void *send, void *recv, size_t count, tutti_dtype dtype, int root,
+                             tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_BROADCAST, send, recv, count, dtype, TUTTI_SUM, root, comm, stream);
+}
+
+tutti_status tutti_allgather(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_comm *comm,
+                             tutti_stream *stream)
+{
+    return equal(COLLECTIVE_ALLGATHER, send, recv, count, dtype, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_gather(const void *send, void *recv, size_t count, tutti_dtype dtype, int root,
+                          tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_GATHER, send, recv, count, dtype, TUTTI_SUM, root, comm, stream);
+}
+
+tutti_status tutti_scatter(const void *send, void *recv, size_t count, tutti_dtype dtype, int root,
+                           tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_SCATTER, send, recv, count, dtype, TUTTI_SUM, root, comm, stream);
+}
+
+tutti_status tutti_alltoall(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_comm *comm,
+                            tutti_stream *stream)
+{
+    return equal(COLLECTIVE_ALLTOALL, send, recv, count, dtype, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_barrier(tutti_comm *comm, tutti_stream *stream)
+{
+    return equal(COLLECTIVE_BARRIER, NULL, NULL, 0, TUTTI_U8, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_allgatherv(const void *send, void *recv, const size_t *counts, const size_t *offsets,
+                              tutti_dtype dtype, tutti_comm *comm, tutti_stream *stream)
+{
+    const size_t *tables[TABLE_COUNT] = {[TABLE_SEND_COUNTS] = counts, [TABLE_RECV_OFFSETS] = offsets};
+
+    return unequal(COLLECTIVE_ALLGATHER, send, recv, tables, dtype, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_reduce_scatterv(const void *send, void *recv, const size_t *counts, const size_t *offsets,
+                                   tutti_dtype dtype, tutti_op op, tutti_comm *comm, tutti_stream *stream)
+{
+    const size_t *tables[TABLE_COUNT] = {[TABLE_SEND_COUNTS] = counts, [TABLE_SEND_OFFSETS] = offsets};
+
+    return unequal(COLLECTIVE_REDUCE_SCATTER, send, recv, tables, dtype, op, 0, comm, stream);
+}
+
+tutti_status tutti_gatherv(const void *send, void *recv, const size_t *counts, const size_t *offsets,
+                           tutti_dtype dtype, int root, tutti_comm *comm, tutti_stream *stream)
+{
+    const size_t *tables[TABLE_COUNT] = {
+        [TABLE_SEND_COUNTS] = counts, [TABLE_RECV_OFFSETS] = tutti_comm_rank(comm) == root ? offsets : NULL};
+
+    return unequal(COLLECTIVE_GATHER, send, recv, tables, dtype, TUTTI_SUM, root, comm, stream);
+}
+
+tutti_status tutti_scatterv(const void *send, void *recv, const size_t *counts, const size_t *offsets,
+                            tutti_dtype dtype, int root, tutti_comm *comm, tutti_stream *stream)
+{
+    const size_t *tables[TABLE_COUNT] = {
+        [TABLE_SEND_COUNTS] = counts, [TABLE_SEND_OFFSETS] = tutti_comm_rank(comm) == root ? offsets : NULL};
+
+    return unequal(COLLECTIVE_SCATTER, send, recv, tables, dtype, TUTTI_SUM, root, comm, stream);
+}
+
+tutti_status tutti_alltoallv(const void *send, const size_t *send_counts, const size_t *send_offsets,
+                             void *recv, const size_t *recv_counts, const size_t *recv_offsets,
+                             tutti_dtype dtype, tutti_comm *comm, tutti_stream *stream)
+{
+    const size_t *tables[TABLE_COUNT] = {[TABLE_SEND_COUNTS] = send_counts,
+                                         [TABLE_RECV_COUNTS] = recv_counts,
+                                         [TABLE_SEND_OFFSETS] = send_offsets,
+                                         [TABLE_RECV_OFFSETS] = recv_offsets};
+
+    return unequal(COLLECTIVE_ALLTOALL, send, recv, tables, dtype, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_send(const void *send, size_t count, tutti_dtype dtype, int peer, tutti_comm *comm,
+                        tutti_stream *stream)
+{
+    return transfer(true, send, NULL, count, dtype, peer, comm, stream);
+}
+
+tutti_status tutti_recv(void *recv, size_t count, tutti_dtype dtype, int peer, tutti_comm *comm,
+                        tutti_stream *stream)
+{
+    return transfer(false, NULL, recv, count, dtype, peer, comm, stream);
+}

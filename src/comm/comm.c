@@ -1,0 +1,180 @@
+#include "comm/comm.h"
+
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "comm/route.h"
+#include "transport/mismatch.h"
+
+static void gather_facts(const comm_settings *settings, member_facts *facts)
+{
+    const tutti_device *device = settings->device;
+
+    *facts = (member_facts){.pid = getpid(),
+                            .seat = settings->seat,
+                            .process = cuda_ipc_identity(),
+                            .scratch_bytes = settings->scratch_bytes};
+    if (sched_getaffinity(0, sizeof facts->cpus, &facts->cpus))
+        memset(&facts->cpus, 0xff, sizeof facts->cpus);
+    if (!device)
+        return;
+    text_copy(facts->device, sizeof facts->device, device->info.name);
+    facts->host_only = device == device_cpu();
+    if (device->info.kind == TUTTI_DEVICE_CUDA && cuda_compiler_check() == TUTTI_OK)
+        memcpy(facts->card, device->uuid, sizeof facts->card);
+}
+
+/* What all ranks must see alike comes from all ranks' facts. */
+static void agree(tutti_comm *comm)
+{
+    cpu_set_t cpus;
+
+    CPU_ZERO(&cpus);
+    for (int rank = 0; rank < comm->size; rank++) {
+        const member_facts *facts = &comm->team->shared->members[rank].facts;
+        CPU_OR(&cpus, &cpus, &facts->cpus);
+        comm->settings.scratch_bytes = size_min(comm->settings.scratch_bytes, facts->scratch_bytes);
+    }
+    comm->facts =
+        (selection_facts){.size = comm->size, .ranks_per_cpu = (double)comm->size / CPU_COUNT(&cpus)};
+    comm->settings.crowded |= comm->facts.ranks_per_cpu > 1;
+    comm->team->crowded = comm->settings.crowded;
+}
+
+static void for_each_route(tutti_comm *comm, void (*visit)(route *r))
+{
+    for (int i = 0; comm->pairs && i < 2 * comm->size; i++) {
+        if (comm->pairs[i])
+            visit(comm->pairs[i]);
+    }
+    if (comm->collectives)
+        visit(comm->collectives);
+}
+
+static void free_comm(tutti_comm *comm)
+{
+    for_each_route(comm, route_close);
+    if (comm->team)
+        team_leave(comm->team);
+    free((void *)comm->pairs);
+    free(comm);
+}
+
+tutti_status comm_create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created)
+{
+    team_meeting ours = *meeting;
+    member_facts facts;
+    team *t;
+    tutti_comm *comm = calloc(1, sizeof *comm);
+
+    if (comm) {
+        *comm = (tutti_comm){.rank = meeting->rank,
+                             .size = meeting->size,
+                             .settings = *settings,
+                             .lock = PTHREAD_MUTEX_INITIALIZER,
+                             .pairs = calloc(2 * (size_t)meeting->size, sizeof *comm->pairs)};
+    }
+    if (!ours.refusal && !(comm && comm->pairs))
+        ours.refusal = error_no_memory("a communicator");
+    /* Looking for the card's compiler may replace the refusal's text. */
+    saved_error refusal = {0};
+    error_save(&refusal, ours.refusal);
+    gather_facts(settings, &facts);
+    error_restore(&refusal);
+
+    tutti_status status = team_join(&ours, &facts, &settings->terms, &t);
+    if (!comm)
+        return status ? status : TUTTI_ERR_MEMORY;
+    if (!status) {
+        comm->team = t;
+        agree(comm);
+        status = route_open(comm, -1, -1, comm->rank, &comm->collectives);
+        if (status)
+            team_fail(t, status);
+    }
+    if (status) {
+        free_comm(comm);
+        return status;
+    }
+    t->collectives = &comm->collectives->channel;
+    *created = comm;
+    return TUTTI_OK;
+}
+
+static void compare_last_calls(route *r)
+{
+    if (!r->channel.team->shared->failed)
+        mismatch_find(&r->channel);
+}
+
+tutti_status tutti_comm_destroy(tutti_comm *comm)
+{
+    saved_error unreported = {0};
+
+    if (!comm)
+        return TUTTI_OK;
+    for (double start = clock_now(); comm->queued;)
+        clock_sleep(clock_now() - start < 10e-3 ? 100e-6 : 10e-3);
+    for_each_route(comm, route_drain);
+    if (!comm->team->failure_seen) {
+        for_each_route(comm, compare_last_calls);
+        if (team_status(comm->team) == TUTTI_ERR_MISMATCH)
+            error_save(&unreported, TUTTI_ERR_MISMATCH);
+    }
+    free_comm(comm);
+    trace_flush();
+    return error_restore(&unreported);
+}
+
+void tutti_comm_abort(tutti_comm *comm)
+{
+    char words[128];
+    text who = text_start(words, sizeof words);
+
+    if (!comm)
+        return;
+    team_name_rank(comm->team, comm->rank, &who);
+    team_fail(comm->team, error_set(TUTTI_ERR_ABORTED, "%s aborted \"%s\"", words, comm->team->terms.name));
+}
+
+tutti_status tutti_comm_query(tutti_comm *comm)
+{
+    return comm ? team_status(comm->team)
+                : error_set(TUTTI_ERR_ARGUMENT, "comm_query: the communicator is null");
+}
+
+int tutti_comm_rank(const tutti_comm *comm)
+{
+    return comm ? comm->rank : -1;
+}
+
+int tutti_comm_size(const tutti_comm *comm)
+{
+    return comm ? comm->size : -1;
+}
+
+tutti_device *tutti_comm_device(const tutti_comm *comm)
+{
+    return comm ? comm->settings.device : NULL;
+}
+
+arena *comm_arena(const tutti_comm *comm)
+{
+    return comm->team->arena;
+}
+
+const char *comm_algorithm_name(int number)
+{
+    return number < algorithm_count ? algorithm_table[number]->name : "unknown";
+}
+
+const char *comm_latest_algorithm(const tutti_comm *comm)
+{
+    const channel *ch = &comm->collectives->channel;
+    fingerprint print;
+    uint64_t chain;
+
+    channel_read(ch->own, ch->call, &print, &chain);
+    return comm_algorithm_name(fingerprint_get(print, FIELD_ALGORITHM));
+}

@@ -1,0 +1,43 @@
+/* A communicator, and what the floors above need of one. */
+#ifndef COMM_COMM_H
+#define COMM_COMM_H
+
+#include "algorithm/select.h"
+#include "transport/team.h"
+#include "tutti/collectives.h"
+
+/* What a rank brings to a communicator, and passes on to those derived from it. */
+typedef struct {
+    team_terms terms;
+    tutti_device *device;
+    selection_policy policy;
+    size_t scratch_bytes;
+    int seat;     /* its rank in the job */
+    bool crowded; /* ranks of the job outnumber their CPUs, even if this communicator's don't */
+} comm_settings;
+
+struct tutti_comm {
+    team *team;
+    int rank, size;
+    comm_settings settings;
+    selection_facts facts;
+    struct route *collectives;
+    struct route *_Atomic *pairs; /* to each peer, then from each; made when first needed */
+    pthread_mutex_t lock;         /* for making those */
+    _Atomic uint32_t queued;      /* calls that CPU streams have not finished */
+};
+
+/* Collective among the meeting's ranks. */
+tutti_status comm_create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created);
+
+arena *comm_arena(const tutti_comm *comm);
+
+/* Collective. A private communicator of the same ranks, which ignores forced algorithms. */
+tutti_status comm_duplicate(tutti_comm *comm, const char *name, tutti_comm **copy);
+
+/* The algorithm of this rank's latest collective. No other thread may be using `comm`. */
+const char *comm_latest_algorithm(const tutti_comm *comm);
+
+const char *comm_algorithm_name(int number);
+
+#endif

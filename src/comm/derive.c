@@ -1,0 +1,180 @@
+/* Communicators made from others: by splitting, and by leaving out the ranks that are gone. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/call.h"
+#include "comm/comm.h"
+
+/* The new communicator's ranks, as the old one numbers them. */
+typedef struct {
+    team *parent;
+    int ranks[MAX_RANKS];
+    bool needs_parent; /* a rank may stay away because the parent has failed */
+} roster;
+
+static tutti_status check_member(void *context, int rank)
+{
+    const roster *members = context;
+    char words[256];
+    text fate = text_start(words, sizeof words);
+
+    if (!team_gone(members->parent, members->ranks[rank]))
+        return members->needs_parent ? team_status(members->parent) : TUTTI_OK;
+    team_tell_fate(members->parent, members->ranks[rank], &fate);
+    return error_set(TUTTI_ERR_PEER_LOST, "in \"%s\", %s", members->parent->terms.name, words);
+}
+
+typedef struct {
+    int32_t color, key;
+    uint64_t offset; /* an extent for the part, which is used if this rank comes first in it */
+} wish;
+
+static int by_key(const void *left, const void *right, void *context)
+{
+    const wish *wishes = context;
+    int a = *(const int *)left, b = *(const int *)right;
+
+    return wishes[a].key != wishes[b].key ? (wishes[a].key > wishes[b].key) - (wishes[a].key < wishes[b].key)
+                                          : a - b;
+}
+
+static tutti_status split(tutti_comm *comm, int color, int key, const comm_settings *settings,
+                          tutti_comm **part)
+{
+    wish own = {color, key, 0}, wishes[MAX_RANKS];
+    roster members = {.parent = comm->team, .needs_parent = true};
+    team_meeting meeting = {.arena = comm->team->arena, .check_absent = check_member, .context = &members};
+    tutti_status refusal = part ? arena_allocate(meeting.arena, team_bytes(comm->size), &own.offset)
+                                : error_set(TUTTI_ERR_ARGUMENT, "the place for the part is null");
+
+    TRY(call_gather_for_split(comm, refusal, &own, wishes, sizeof own));
+    if (!part || color < 0) {
+        if (part)
+            *part = NULL;
+        return refusal;
+    }
+    for (int rank = 0; rank < comm->size; rank++) {
+        if (wishes[rank].color == color)
+            members.ranks[meeting.size++] = rank;
+    }
+    qsort_r(members.ranks, (size_t)meeting.size, sizeof *members.ranks, by_key, wishes);
+    while (members.ranks[meeting.rank] != comm->rank)
+        meeting.rank++;
+    meeting.offset = wishes[members.ranks[0]].offset;
+    return comm_create(&meeting, settings, part);
+}
+
+tutti_status tutti_comm_split(tutti_comm *comm, int color, int key, tutti_comm **part)
+{
+    if (!comm)
+        return error_set(TUTTI_ERR_ARGUMENT, "comm_split: the communicator is null");
+    comm_settings settings = comm->settings;
+    text name = text_start(settings.terms.name, sizeof settings.terms.name);
+    text_add(&name, "%s/%d", comm->settings.terms.name, color);
+    return split(comm, color, key, &settings, part);
+}
+
+tutti_status comm_duplicate(tutti_comm *comm, const char *name, tutti_comm **copy)
+{
+    comm_settings settings = comm->settings;
+
+    text_copy(settings.terms.name, sizeof settings.terms.name, name);
+    memset(&settings.policy, 0, sizeof settings.policy);
+    return split(comm, 0, comm->rank, &settings, copy);
+}
+
+/* A loss ends the communicator, which also frees any peer that is still blocked in a call. */
+static void revoke(team *t, int lost)
+{
+    char words[256];
+    text fate = text_start(words, sizeof words);
+
+    team_tell_fate(t, lost, &fate);
+    team_fail(t, error_set(TUTTI_ERR_PEER_LOST, "\"%s\" is being shrunk: %s", t->terms.name, words));
+}
+
+/* Returns when every rank is gone or has called shrink as often as this one. */
+static tutti_status await_shrinkers(team *t, uint32_t shrinks)
+{
+    stall waiting = {.since = clock_now(), .thread = (uintptr_t)pthread_self()};
+    char what[TEAM_NAME_BYTES + 32];
+    text name = text_start(what, sizeof what);
+    bool missing[MAX_RANKS], any = true;
+    tutti_status status = TUTTI_OK;
+
+    text_add(&name, "comm_shrink on \"%s\"", t->terms.name);
+    while (any && !status) {
+        any = false;
+        for (int rank = 0; rank < t->size; rank++) {
+            bool gone = team_gone(t, rank);
+            if (gone && !t->shared->failed)
+                revoke(t, rank);
+            missing[rank] = !gone && t->shared->members[rank].shrinks < shrinks;
+            any |= missing[rank];
+        }
+        double waited = clock_now() - waiting.since;
+        if (any) {
+            status = stall_report(&waiting, t, what, hash_mix(UINT64_MAX, shrinks), missing, waited);
+            clock_sleep(fmin(100e-6 + waited / 8, 20e-3));
+        }
+    }
+    stall_end(&waiting);
+    return status;
+}
+
+/* The first survivor to ask fixes an attempt's members, in an extent that the new team follows. */
+typedef struct {
+    bool members[MAX_RANKS];
+} proposal;
+
+/* Moves `attempt` on to the latest, proposing one if there is none after it. */
+static tutti_status next_attempt(team *t, uint64_t *attempt, proposal *agreed)
+{
+    uint64_t latest = t->shared->successor, offset;
+
+    while (arena_agreed_generation(latest) <= arena_agreed_generation(*attempt)) {
+        for (int rank = 0; rank < t->size; rank++)
+            agreed->members[rank] = !team_gone(t, rank);
+        TRY(arena_allocate(t->arena, ARENA_ALIGNMENT + team_bytes(t->size), &offset));
+        TRY(arena_write(t->arena, offset, agreed, (size_t)t->size));
+        uint64_t ours = arena_agreed_word(arena_agreed_generation(latest) + 1, offset);
+        if (atomic_compare_exchange_strong(&t->shared->successor, &latest, ours))
+            latest = ours;
+        else
+            arena_discard(t->arena, offset, sizeof *agreed);
+    }
+    *attempt = latest;
+    return arena_read(t->arena, arena_agreed_offset(latest), agreed, (size_t)t->size);
+}
+
+tutti_status tutti_comm_shrink(tutti_comm *comm, tutti_comm **survivors)
+{
+    if (!comm || !survivors)
+        return error_set(TUTTI_ERR_ARGUMENT, "comm_shrink: the %s is null",
+                         comm ? "place for the survivors" : "communicator");
+    team *t = comm->team;
+    /* No attempt of this shrink can start before this rank has arrived. */
+    uint64_t attempt = t->shared->successor;
+    tutti_status status;
+
+    TRY(await_shrinkers(t, ++t->self->shrinks));
+    /* An attempt succeeds for all if all its members join. Otherwise one died, so the attempts are finite. */
+    do {
+        proposal agreed;
+        roster members = {.parent = t};
+        team_meeting meeting = {
+            .arena = t->arena, .check_absent = check_member, .context = &members, .tolerant = true};
+
+        TRY(next_attempt(t, &attempt, &agreed));
+        for (int rank = 0; rank < t->size; rank++) {
+            if (rank == t->rank)
+                meeting.rank = meeting.size;
+            if (agreed.members[rank])
+                members.ranks[meeting.size++] = rank;
+        }
+        meeting.offset = arena_agreed_offset(attempt) + ARENA_ALIGNMENT;
+        status = comm_create(&meeting, &comm->settings, survivors);
+    } while (status == TUTTI_ERR_PEER_LOST);
+    return status;
+}

@@ -1,0 +1,249 @@
+/* Calls that do not run at once: those of a group, and those on CPU streams. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "comm/call.h"
+
+enum { MOST_SPARE_BATCHES = 64 };
+
+/* What a call needs to outlive the function that made it. */
+typedef struct {
+    void *copies; /* of its tables or its reason; kept for the next call in this place */
+    size_t capacity;
+    registry_entry *pins[2];
+} belongings;
+
+typedef struct batch {
+    call *calls;
+    belongings *kept;
+    size_t count, capacity;
+    struct batch *next;
+} batch;
+
+typedef struct {
+    int depth;
+    batch *calls;
+} group;
+
+static _Thread_local group own_group;
+
+/* Also held from taking tickets to queueing on a stream, so that a stream has calls in their tickets' order.
+ */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static batch *spares;
+static int spare_count;
+
+/* Needs the lock. */
+static batch *batch_take(void)
+{
+    batch *b = spares;
+
+    if (!b)
+        return calloc(1, sizeof *b);
+    spares = b->next;
+    spare_count--;
+    return b;
+}
+
+/* Needs the lock. */
+static void batch_give_back(batch *b)
+{
+    b->count = 0;
+    if (spare_count < MOST_SPARE_BATCHES) {
+        b->next = spares;
+        spares = b;
+        spare_count++;
+        return;
+    }
+    for (size_t i = 0; i < b->capacity; i++)
+        free(b->kept[i].copies);
+    free(b->calls);
+    free(b->kept);
+    free(b);
+}
+
+static bool batch_make_room(batch *b)
+{
+    if (b->count < b->capacity)
+        return true;
+    size_t capacity = 2 * b->capacity + 1;
+    call *calls = realloc(b->calls, capacity * sizeof *calls);
+    if (calls)
+        b->calls = calls;
+    belongings *kept = calls ? realloc(b->kept, capacity * sizeof *kept) : NULL;
+    if (!kept)
+        return false;
+    memset(kept + b->capacity, 0, (capacity - b->capacity) * sizeof *kept);
+    b->kept = kept;
+    b->capacity = capacity;
+    return true;
+}
+
+static bool batch_add(batch *b, const call *original)
+{
+    size_t table_bytes = (size_t)original->route->channel.size * sizeof(size_t);
+    bool has_tables = !original->refusal && original->request.variant == VARIANT_UNEQUAL;
+    size_t bytes = original->refusal ? strlen(original->reason) + 1
+                   : has_tables      ? TABLE_COUNT * table_bytes
+                                     : 0;
+
+    if (!batch_make_room(b))
+        return false;
+    call *c = &b->calls[b->count];
+    belongings *kept = &b->kept[b->count];
+    if (bytes > kept->capacity) {
+        void *copies = realloc(kept->copies, bytes);
+        if (!copies)
+            return false;
+        *kept = (belongings){.copies = copies, .capacity = bytes};
+    }
+    *c = *original;
+    if (c->refusal)
+        c->reason = memcpy(kept->copies, c->reason, bytes);
+    for (size_t i = 0; i < TABLE_COUNT && has_tables; i++) {
+        if (c->tables[i])
+            c->tables[i] = memcpy((char *)kept->copies + i * table_bytes, c->tables[i], table_bytes);
+    }
+    b->count++;
+    return true;
+}
+
+/* A call that takes no turn would leave its peers paired with the next one. */
+static tutti_status lose_call(const call *c, tutti_status status)
+{
+    return team_fail(c->route->channel.team,
+                     error_set(status, "rank %d could not queue a call on \"%s\": %s", c->route->comm->rank,
+                               c->route->channel.team->terms.name, tutti_last_error()));
+}
+
+static bool on_cpu_stream(const call *c)
+{
+    return c->request.stream && c->request.stream->device == device_cpu();
+}
+
+static void release_queued(batch *b)
+{
+    for (size_t i = 0; i < b->count; i++) {
+        registry_unpin(b->kept[i].pins[PLAN_INPUT]);
+        registry_unpin(b->kept[i].pins[PLAN_OUTPUT]);
+        b->calls[i].route->comm->queued--;
+    }
+}
+
+static tutti_status run_queued(void *argument)
+{
+    batch *b = argument;
+    tutti_status status = calls_run(b->calls, b->count);
+
+    release_queued(b);
+    pthread_mutex_lock(&lock);
+    batch_give_back(b);
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+/* Needs the lock. Moves the calls on `stream` from `all` to the stream, as one task. */
+static tutti_status queue_on(tutti_stream *stream, batch *all)
+{
+    batch *b = batch_take();
+    tutti_status status = TUTTI_OK;
+
+    for (call *c = all->calls; c < all->calls + all->count; c++) {
+        if (c->request.stream != stream)
+            continue;
+        c->request.stream = NULL;
+        if (b && batch_add(b, c)) {
+            for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++)
+                b->kept[b->count - 1].pins[i] = registry_pin(c->request.buffers[i]);
+            c->route->comm->queued++;
+        } else {
+            status = lose_call(c, error_no_memory("a call"));
+        }
+        c->route = NULL;
+    }
+    tutti_status submitted = b ? stream_submit(stream, run_queued, b) : TUTTI_OK;
+    if (submitted) {
+        for (size_t i = 0; i < b->count; i++)
+            status = lose_call(&b->calls[i], submitted);
+        release_queued(b);
+        batch_give_back(b);
+    }
+    return status;
+}
+
+/* Gives the calls their tickets and queues those on CPU streams; `all` keeps the rest. */
+static tutti_status dispatch(batch *all)
+{
+    saved_error failure;
+    size_t left = 0;
+
+    failure.status = TUTTI_OK;
+    pthread_mutex_lock(&lock);
+    for (size_t i = 0; i < all->count; i++)
+        call_take_ticket(&all->calls[i]);
+    for (size_t i = 0; i < all->count; i++) {
+        if (on_cpu_stream(&all->calls[i]))
+            error_save(&failure, queue_on(all->calls[i].request.stream, all));
+        if (all->calls[i].route)
+            all->calls[left++] = all->calls[i];
+    }
+    pthread_mutex_unlock(&lock);
+    all->count = left;
+    return error_restore(&failure);
+}
+
+static tutti_status note_in_group(const call *c)
+{
+    if (!own_group.calls) {
+        pthread_mutex_lock(&lock);
+        own_group.calls = batch_take();
+        pthread_mutex_unlock(&lock);
+    }
+    if (!own_group.calls || !batch_add(own_group.calls, c))
+        return lose_call(c, error_no_memory("a call"));
+    return c->refusal;
+}
+
+tutti_status call_submit(call *c)
+{
+    if (UNLIKELY(own_group.depth))
+        return note_in_group(c);
+    if (UNLIKELY(on_cpu_stream(c))) {
+        TRY(team_status(c->route->channel.team));
+        return dispatch(&(batch){.calls = c, .count = 1});
+    }
+    call_take_ticket(c);
+    return calls_run(c, 1);
+}
+
+bool call_group_open(void)
+{
+    return own_group.depth > 0;
+}
+
+tutti_status tutti_group_begin(void)
+{
+    own_group.depth++;
+    return TUTTI_OK;
+}
+
+tutti_status tutti_group_end(void)
+{
+    batch *b = own_group.calls;
+    saved_error failure;
+
+    if (own_group.depth == 0)
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "tutti_group_end was called with no tutti_group_begin on this thread");
+    if (--own_group.depth > 0 || !b)
+        return TUTTI_OK;
+    own_group.calls = NULL;
+    failure.status = TUTTI_OK;
+    error_save(&failure, dispatch(b));
+    if (b->count)
+        error_save(&failure, calls_run(b->calls, b->count));
+    pthread_mutex_lock(&lock);
+    batch_give_back(b);
+    pthread_mutex_unlock(&lock);
+    return error_restore(&failure);
+}

@@ -1,0 +1,206 @@
+/* The one loop that waits. It spins while that is likely to pay, then yields, then sleeps; and whenever it
+ * wakes it asks why its calls are not moving. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "comm/call.h"
+
+static size_t knob(const char *name, size_t value)
+{
+    return getenv(name) ? (size_t)atol(getenv(name)) : value;
+}
+static size_t k_spins, k_crowded;
+__attribute__((constructor)) static void knobs(void)
+{
+    k_spins = knob("K_SPINS", 1000);
+    k_crowded = knob("K_CROWDED", 0);
+}
+
+enum { BLIND_SPINS = 64 };
+
+#define YIELD_SECONDS 2e-3
+#define LONGEST_SLEEP_SECONDS 25e-3
+
+/* One stretch of waiting, in which no call moves. */
+typedef struct {
+    size_t spins;
+    double since; /* 0 until the first yield */
+    bool armed;
+    uint32_t doorbell;
+} lull;
+
+static team *team_of(const call *c)
+{
+    return c->route->channel.team;
+}
+
+static int awaited_rank(const call *c)
+{
+    return c->blocked.channel ? channel_rank(c->blocked.channel, c->blocked.member) : team_of(c)->rank;
+}
+
+/* Spinning is of no use to a rank that can run only when this one stops. */
+static bool shares_cpu(const call *c)
+{
+    team *t = team_of(c);
+    int cpu = sched_getcpu();
+
+    if (atomic_load_explicit(&t->self->cpu, memory_order_relaxed) != cpu)
+        atomic_store_explicit(&t->self->cpu, cpu, memory_order_relaxed);
+    return !c->blocked.done &&
+           atomic_load_explicit(&t->shared->members[awaited_rank(c)].cpu, memory_order_relaxed) == cpu;
+}
+
+/* Returns false when it is time to yield. */
+static inline bool spin(const call *c, bool only_call, lull *l)
+{
+    bool crowded = team_of(c)->crowded;
+    size_t most = crowded ? k_crowded : k_spins;
+
+    if (l->spins < most && (crowded ? l->spins == 0 : l->spins == BLIND_SPINS) && shares_cpu(c))
+        l->spins = most;
+    if (l->spins >= most)
+        return false;
+    size_t until = !crowded && l->spins < BLIND_SPINS ? BLIND_SPINS : most;
+    do
+        spin_pause();
+    while (++l->spins < until && only_call && c->blocked.word &&
+           atomic_load_explicit(c->blocked.word, memory_order_relaxed) == c->blocked.seen);
+    return true;
+}
+
+/* Asks to be woken, and looks into each stall. The calls are then tried once more before the sleep. A failure
+ * that this finds reaches them through their team. */
+static void arm(call *calls, size_t count, lull *l, double now)
+{
+    l->doorbell = team_of(&calls[0])->self->doorbell;
+    for (call *c = calls; c < calls + count; c++) {
+        if (c->state == CALL_ENDED)
+            continue;
+        team_watch(team_of(c), awaited_rank(c));
+        if (c->stall.since == 0)
+            c->stall.since = l->since;
+        if (c->blocked.channel)
+            stall_inspect(&c->stall, &c->blocked, now);
+    }
+    sched_yield();
+    l->armed = true;
+}
+
+/* A card rings no doorbell, and a thread can sleep on only one; then it looks again soon enough to add a
+ * sixteenth to the wait. */
+static void sleep_until_rung(const call *calls, size_t count, lull *l, double now)
+{
+    team *t = team_of(&calls[0]);
+    double seconds = now - l->since;
+    bool polls = false;
+
+    for (const call *c = calls; c < calls + count; c++)
+        polls |= c->state != CALL_ENDED && (team_of(c) != t || c->blocked.done);
+    futex_sleep(&t->self->doorbell, l->doorbell, fmin(polls ? seconds / 16 : seconds, LONGEST_SLEEP_SECONDS));
+    l->armed = false;
+}
+
+/* The first of the calls has not ended. */
+static void rest(call *calls, size_t count, lull *l)
+{
+    double now = clock_now();
+
+    if (l->since == 0)
+        l->since = now;
+    if (now - l->since < YIELD_SECONDS)
+        sched_yield();
+    else if (!l->armed)
+        arm(calls, count, l, now);
+    else
+        sleep_until_rung(calls, count, l, now);
+}
+
+static inline void note_movement(call *c)
+{
+    if (UNLIKELY(c->stall.since != 0)) {
+        stall_end(&c->stall);
+        c->stall.since = 0;
+    }
+}
+
+/* Shows the time since the call last moved as a wait. */
+static run_result advance_traced(call *c, bool alone, tutti_status *status)
+{
+    char words[32];
+    text name = text_start(words, sizeof words);
+    double now = clock_now();
+    bool waited = c->state != CALL_QUEUED;
+
+    text_add(&name, "wait for rank %d", waited ? awaited_rank(c) : 0);
+    run_result result = call_advance(c, alone, status);
+    if (result != RUN_BLOCKED) {
+        if (waited)
+            trace_span(c->route->host.track, words, c->moved_at, now);
+        c->moved_at = clock_now();
+    }
+    return result;
+}
+
+static inline run_result advance(call *c, bool alone, tutti_status *status)
+{
+    run_result result = UNLIKELY(c->route->host.track.lane) ? advance_traced(c, alone, status)
+                                                            : call_advance(c, alone, status);
+
+    if (result != RUN_BLOCKED)
+        note_movement(c);
+    return result;
+}
+
+static tutti_status hold_stream(call *c)
+{
+    tutti_status status = cuda_flag_steps(c->route->host.device, c->request.stream, &c->outcome.hold, 1);
+
+    return status ? team_fail(team_of(c), status) : TUTTI_OK;
+}
+
+static bool share_route(const call *calls, size_t count)
+{
+    for (size_t i = 1; i < count; i++) {
+        if (calls[i].route != calls[0].route)
+            return false;
+    }
+    return true;
+}
+
+tutti_status calls_run(call *calls, size_t count)
+{
+    bool one_route = share_route(calls, count);
+    size_t first = 0, left = count;
+    saved_error failure;
+    lull l = {0};
+
+    failure.status = TUTTI_OK;
+    for (;;) {
+        for (call *c = calls + first; c < calls + count; c++) {
+            tutti_status status;
+            if (c->state == CALL_ENDED)
+                continue;
+            run_result result = advance(c, one_route || left == 1, &status);
+            if (result != RUN_BLOCKED)
+                l = (lull){0};
+            if (UNLIKELY(result == RUN_FAILED))
+                error_save(&failure, status);
+            if (c->state == CALL_ENDED)
+                left--;
+            else if (one_route)
+                break;
+        }
+        if (left == 0)
+            break;
+        while (calls[first].state == CALL_ENDED)
+            first++;
+        if (!spin(&calls[first], one_route || left == 1, &l))
+            rest(calls + first, one_route ? 1 : count - first, &l);
+    }
+    for (call *c = calls; c < calls + count; c++) {
+        if (UNLIKELY(c->outcome.hold.address))
+            error_save(&failure, hold_stream(c));
+    }
+    return LIKELY(!failure.status) ? TUTTI_OK : error_restore(&failure);
+}

@@ -1,0 +1,259 @@
+#include "comm/route.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/log.h"
+
+_Static_assert(ROUTE_CHOICES == 1 << 6, "route_slot gives six bits");
+
+/* Its counts are not known when an alltoallv's algorithm is chosen, so it is taken for one of this many. */
+enum { EXCHANGE_COUNT = 4096 };
+
+struct compiled_plan {
+    int algorithm, root;
+    collective kind;
+    host_program *host;
+    card_program *card;
+    compiled_plan *next;
+};
+
+static size_t power_of_two_within(size_t value)
+{
+    return (size_t)1 << (log2_up(value + 1) - 1);
+}
+
+/* Half of the scratch is the collectives'; the other half is shared among the sends to each peer. */
+static size_t scratch_for(const tutti_comm *comm, bool pair)
+{
+    size_t half = comm->settings.scratch_bytes / 2;
+
+    return power_of_two_within(pair ? size_max(half / (size_t)comm->size, 8 * KIB) : half);
+}
+
+static void survey_members(const tutti_comm *comm, int from, int to, bool *one_card, bool *host_only)
+{
+    static const unsigned char no_card[16];
+    const member_facts *own = &comm->team->self->facts;
+
+    *one_card =
+        memcmp(own->card, no_card, sizeof no_card) != 0 && (from >= 0 || comm->size <= CARD_MOST_RANKS);
+    *host_only = true;
+    for (int rank = 0; rank < comm->size; rank++) {
+        const member_facts *facts = &comm->team->shared->members[rank].facts;
+        if (from >= 0 && rank != from && rank != to)
+            continue;
+        *one_card &= !memcmp(facts->card, own->card, sizeof own->card);
+        *host_only &= facts->host_only;
+    }
+}
+
+static trace_track open_track(const channel *ch, int seat)
+{
+    char words[TEAM_NAME_BYTES + 32];
+    text name = text_start(words, sizeof words);
+
+    text_add(&name, "%s", ch->team->terms.name);
+    if (ch->pair[0] >= 0)
+        text_add(&name, ch->self == 0 ? ", to %d" : ", from %d", ch->pair[!ch->self]);
+    return trace_track_create(seat, words);
+}
+
+tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **opened)
+{
+    size_t scratch = scratch_for(comm, from >= 0);
+    bool one_card, host_only;
+    route *r = calloc(1, sizeof *r);
+
+    if (!r)
+        return error_no_memory("a communicator");
+    survey_members(comm, from, to, &one_card, &host_only);
+    tutti_status status =
+        channel_open(comm->team, from, to, self, scratch,
+                     one_card ? card_shared_bytes(from < 0 ? comm->size : 2) : 0, &r->channel);
+    if (status) {
+        free(r);
+        return status;
+    }
+    r->comm = comm;
+    r->logs = log_enabled(LOG_INFO) && (self == 0 || log_enabled(LOG_DEBUG));
+    r->host = (host_engine){.channel = &r->channel,
+                            .device = comm->settings.device,
+                            .track = open_track(&r->channel, comm->settings.seat),
+                            .tuning = {.crowded = comm->facts.ranks_per_cpu > 1,
+                                       .bounce_bytes = one_card || host_only ? 0 : scratch / 4}};
+    if (one_card) {
+        r->card = malloc(sizeof *r->card);
+        status = r->card ? card_engine_open(r->card, &r->channel, comm->settings.device)
+                         : error_no_memory("a communicator");
+    }
+    if (status)
+        route_close(r);
+    else
+        *opened = r;
+    return status;
+}
+
+tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **found)
+{
+    route *_Atomic *place = &comm->pairs[sending ? peer : comm->size + peer];
+    tutti_status status = TUTTI_OK;
+
+    *found = *place;
+    if (*found)
+        return TUTTI_OK;
+    pthread_mutex_lock(&comm->lock);
+    *found = *place;
+    if (!*found)
+        status = route_open(comm, sending ? comm->rank : peer, sending ? peer : comm->rank, !sending, found);
+    if (!status)
+        *place = *found;
+    pthread_mutex_unlock(&comm->lock);
+    /* With no channel to publish a refusal in, this is the only way to tell the peer. */
+    return status ? team_fail(comm->team, status) : TUTTI_OK;
+}
+
+void route_drain(route *r)
+{
+    if (r->card)
+        card_engine_drain(r->card);
+}
+
+static void destroy_plans(compiled_plan *plans)
+{
+    for (compiled_plan *next; plans; plans = next) {
+        next = plans->next;
+        host_program_destroy(plans->host);
+        card_program_destroy(plans->card);
+        free(plans);
+    }
+}
+
+void route_close(route *r)
+{
+    if (r->card)
+        card_engine_close(r->card);
+    free(r->card);
+    host_engine_close(&r->host);
+    for (int i = 0; i < ROUTE_CHOICES; i++) {
+        if (r->choices[i])
+            host_recipe_clear(&r->choices[i]->recipe);
+        free(r->choices[i]);
+    }
+    destroy_plans(r->plans);
+    channel_close(&r->channel);
+    free(r);
+}
+
+static tutti_status compile_plan(const route *r, compiled_plan *compiled)
+{
+    plan_call call = {.kind = compiled->kind, .size = r->channel.size, .root = compiled->root};
+    plan *p;
+
+    TRY(algorithm_build(algorithm_table[compiled->algorithm], &call, &p));
+    tutti_status status = plan_resolve(p);
+    if (!status)
+        status = host_program_compile(p, r->channel.self, &compiled->host);
+    if (!status && r->card)
+        status = card_program_compile(p, &compiled->card);
+    plan_destroy(p);
+    return status;
+}
+
+/* Leaves the plan at the head of the list. */
+static tutti_status find_plan(route *r, const request *call, int number)
+{
+    compiled_plan **link = &r->plans, *found;
+
+    for (int seen = 1; *link && ((*link)->algorithm != number || (*link)->kind != call->kind ||
+                                 (*link)->root != call->root);
+         seen++) {
+        if (seen == ROUTE_PLANS) {
+            destroy_plans(*link);
+            *link = NULL;
+        } else {
+            link = &(*link)->next;
+        }
+    }
+    if (*link) {
+        found = *link;
+        *link = found->next;
+    } else {
+        found = malloc(sizeof *found);
+        if (!found)
+            return error_no_memory("a compiled plan");
+        *found = (compiled_plan){.algorithm = number, .kind = call->kind, .root = call->root};
+        tutti_status status = compile_plan(r, found);
+        if (status) {
+            destroy_plans(found);
+            return status;
+        }
+    }
+    found->next = r->plans;
+    r->plans = found;
+    return TUTTI_OK;
+}
+
+static void log_choice(const route *r, const request *call, const choice *c)
+{
+    char words[256];
+    text out = text_start(words, sizeof words);
+
+    fingerprint_name(c->print, false, &out);
+    if (call->kind != COLLECTIVE_BARRIER && call->variant == VARIANT_PLAIN)
+        text_add(&out, " of %zu %s", call->count, tutti_dtype_name(call->dtype));
+    log_write(LOG_INFO, "rank %d of %d on \"%s\": %s runs as %s%s", r->comm->rank, r->comm->size,
+              r->channel.team->terms.name, words,
+              comm_algorithm_name(fingerprint_get(c->print, FIELD_ALGORITHM)),
+              r->card && (call->on_device[0] || call->on_device[1]) ? ", in one kernel" : "");
+}
+
+tutti_status route_choose_anew(route *r, const request *call, fingerprint key, choice **chosen)
+{
+    static const selection_policy automatic;
+    size_t slot = route_slot(key);
+    selection_facts facts = r->comm->facts;
+    int number;
+
+    /* Two slots serve each key, so that two calls that take turns never evict each other. */
+    *chosen = r->choices[slot ^ 1];
+    if (choice_is_for(*chosen, key))
+        return TUTTI_OK;
+    facts.size = r->channel.size;
+    TRY(selection_choose(call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, &facts,
+                         call->kind, call->dtype, request_is_exchange(call) ? EXCHANGE_COUNT : call->count,
+                         &number));
+    TRY(find_plan(r, call, number));
+    TRY(host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning));
+    if (r->choices[slot] && (!r->choices[slot ^ 1] || r->replaced++ % 2))
+        slot ^= 1;
+    if (!r->choices[slot])
+        r->choices[slot] = calloc(1, sizeof(choice));
+    choice *c = r->choices[slot];
+    if (!c)
+        return error_no_memory("a compiled plan");
+    c->key = c->print = key;
+    c->print.kind |= fingerprint_put(FIELD_ALGORITHM, (unsigned)number);
+    c->hash = fingerprint_hash(c->print);
+    c->binding = 0;
+    if (r->logs)
+        log_choice(r, call, c);
+    *chosen = c;
+    return TUTTI_OK;
+}
+
+tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding)
+{
+    c->binding = 0;
+    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    TRY(host_recipe_bind(&c->recipe, r->plans->host, call, &r->channel, &r->host.tuning));
+    c->binding = binding;
+    return TUTTI_OK;
+}
+
+tutti_status route_card_program(route *r, const request *call, const choice *c, card_program **program)
+{
+    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    *program = r->plans->card;
+    return TUTTI_OK;
+}

@@ -1,0 +1,66 @@
+/* One rank's way into a channel: its engines, its compiled plans, and the order of its calls. */
+#ifndef COMM_ROUTE_H
+#define COMM_ROUTE_H
+
+#include "comm/comm.h"
+#include "engine/card.h"
+#include "engine/host.h"
+
+enum { ROUTE_CHOICES = 64, ROUTE_PLANS = 128 };
+
+/* All that was decided for calls of one fingerprint. */
+typedef struct {
+    fingerprint key;   /* without the algorithm */
+    fingerprint print; /* with it */
+    uint64_t hash;
+    uint64_t binding; /* identifies the buffers' arrangement that the recipe is for; 0 for none */
+    host_recipe recipe;
+} choice;
+
+typedef struct compiled_plan compiled_plan;
+
+/* All but `tickets` belongs to the call whose turn it is. */
+typedef struct route {
+    _Atomic uint64_t tickets; /* a call's ticket is its number, and its turn comes when the one before ends */
+    channel channel;
+    host_engine host;
+    card_engine *card; /* if all members share a card */
+    tutti_comm *comm;
+    bool logs;
+    choice *choices[ROUTE_CHOICES];
+    unsigned replaced;
+    compiled_plan *plans; /* the most recently used first */
+} route;
+
+/* `from`, `to` and `self` are as for channel_open. */
+tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **opened);
+tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **found);
+
+/* Waits for the calls that were left to a card. */
+void route_drain(route *r);
+void route_close(route *r);
+
+static inline size_t route_slot(fingerprint key)
+{
+    return (key.kind * 0x9e3779b97f4a7c15U + key.count * 0xd6e8feb86659fd93U) >> 58;
+}
+
+static inline bool choice_is_for(const choice *c, fingerprint key)
+{
+    return c && c->key.kind == key.kind && c->key.count == key.count;
+}
+
+tutti_status route_choose_anew(route *r, const request *call, fingerprint key, choice **chosen);
+
+/* Selects and compiles, or refuses. A choice lasts until the next call. */
+static inline tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen)
+{
+    *chosen = r->choices[route_slot(key)];
+    return LIKELY(choice_is_for(*chosen, key)) ? TUTTI_OK : route_choose_anew(r, call, key, chosen);
+}
+
+/* Binds the choice's recipe for the channel's current call. */
+tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding);
+tutti_status route_card_program(route *r, const request *call, const choice *c, card_program **program);
+
+#endif

@@ -1,0 +1,60 @@
+#include "engine/bounce.h"
+
+tutti_status bounce_open(bounce *b, tutti_device *device, tutti_device *home, size_t bytes)
+{
+    void *memory;
+
+    if (b->memory)
+        return TUTTI_OK;
+    if (!b->stream)
+        TRY(tutti_stream_create(device, &b->stream));
+    TRY(tutti_malloc(home, bytes, &memory));
+    b->memory = memory;
+    b->bytes = bytes;
+    return TUTTI_OK;
+}
+
+void bounce_close(bounce *b)
+{
+    tutti_stream_destroy(b->stream);
+    tutti_free(b->memory);
+}
+
+static size_t most_blocks(const request *r, int size, plan_buffer buffer)
+{
+    return blocks_per_rank(request_shape(r, buffer)) ? (size_t)size : 1;
+}
+
+size_t bounce_window(const request *r, int size, size_t bytes)
+{
+    size_t each = bytes / (most_blocks(r, size, PLAN_INPUT) + most_blocks(r, size, PLAN_OUTPUT));
+
+    return each / CACHE_LINE * CACHE_LINE / dtype_table[r->dtype].bytes;
+}
+
+size_t bounce_offset(const request *r, int size, plan_buffer buffer, int block, size_t window)
+{
+    return ((buffer == PLAN_OUTPUT ? most_blocks(r, size, PLAN_INPUT) : 0) + (size_t)block) * window;
+}
+
+tutti_status bounce_move(const bounce *b, const request *r, const channel *ch, plan_buffer buffer,
+                         size_t start, size_t window)
+{
+    size_t element = dtype_table[r->dtype].bytes;
+    int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
+    tutti_status status = TUTTI_OK;
+
+    for (int block = 0; block < blocks && !status; block++) {
+        size_t bytes =
+            span_within(request_block_length(r, ch, ch->self, buffer, block), start, window) * element;
+        if (bytes == 0)
+            continue;
+        char *theirs =
+            r->buffers[buffer] + (request_block_offset(r, ch, ch->self, buffer, block) + start) * element;
+        char *ours = b->memory + bounce_offset(r, ch->size, buffer, block, window) * element;
+        status = buffer == PLAN_INPUT ? tutti_memcpy(ours, theirs, bytes, b->stream)
+                                      : tutti_memcpy(theirs, ours, bytes, b->stream);
+    }
+    tutti_status waited = tutti_stream_wait(b->stream);
+    return status ? status : waited;
+}

@@ -1,0 +1,128 @@
+/* The device engine, for ranks that share a card.
+ *
+ * Each rank posts its buffers, and its stream raises a flag when it gets there. The rank that posts last
+ * knows everything, so it queues one kernel for all on its own stream, behind waits for those flags; the
+ * others' streams wait for the flag that follows the kernel. No call waits for a peer to arrive, and no
+ * thread but the caller's ever calls the driver: one that did could be locked out for ever by a cudaFree or a
+ * lazily loaded kernel that is itself waiting for a held stream.
+ *
+ * Ranks of one process hold no stream before the kernel is queued, since streams of one context may share a
+ * hardware queue. They, and ranks that stage, wait on the host. */
+#ifndef ENGINE_CARD_H
+#define ENGINE_CARD_H
+
+#include "engine/bounce.h"
+#include "engine/card_board.h"
+#include "engine/card_program.h"
+#include "transport/stall.h"
+
+typedef enum {
+    CARD_CLAIM_SLOT,
+    CARD_LINGER,
+    CARD_AWAIT_POSTS,
+    CARD_STAGE_IN,
+    CARD_LAUNCH,
+    CARD_STAGE_OUT,
+    CARD_AWAIT_END
+} card_phase;
+
+/* A posted call that the card has not been seen to finish. */
+typedef struct {
+    uint64_t call;        /* 0 for none */
+    tutti_stream *stream; /* to tell of a failure; may be null */
+} card_pending;
+
+typedef struct card_engine {
+    channel *channel;
+    tutti_device *device;
+    card_flags *flags;
+    card_board *board;
+    uint64_t flags_address; /* on the card; 0 until the first call that needs it */
+    bool shares_process, has_launched;
+    int peers_retained;
+    bounce bounce;
+    uint64_t freed_cursor, freed_seen[CARD_MOST_RANKS];
+
+    /* The running call. */
+    const request *request;
+    card_program *program;
+    card_phase phase;
+    bool posted, ready_queued, launches, staged, any_staged;
+    size_t chunk, chunks, window;
+    double linger_since;
+
+    /* Shared with the supervisor. */
+    pthread_mutex_t lock;
+    card_pending pending[CHANNEL_DEPTH];
+    stall stall;
+    uint64_t stalled_call;
+    struct card_engine *next;
+} card_engine;
+
+/* What is left to do for a call that is done on the host. */
+typedef struct {
+    bool on_host; /* all ranks passed host memory: run it on the host engine */
+    /* Unless `address` is 0, the call's stream must wait for this. A group does so only after it has posted
+     * all its calls, or the wait would hold up its later flags. */
+    cuda_flag_step hold;
+} card_outcome;
+
+/* The channel has card_shared_bytes of extra memory. Close the engine even if this fails. */
+tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *device);
+
+/* Waits for the calls that are still queued; that must precede closing. */
+void card_engine_drain(card_engine *engine);
+void card_engine_close(card_engine *engine);
+
+/* For the call that the channel has just started. A stream in the request is the card's. */
+void card_engine_start(card_engine *engine, card_program *program, const request *r);
+void card_engine_refuse(card_engine *engine);
+
+/* `alone`: the caller has no unposted call on another channel. Otherwise a kernel is queued only once it can
+ * run, lest it block the one that a peer's stream needs first. */
+run_result card_engine_advance(card_engine *engine, bool alone, blocker *blocked, card_outcome *outcome);
+
+/* After the team has failed in the running call: returns once no kernel can touch this rank's buffers. */
+void card_engine_abandon(card_engine *engine);
+
+/* For the engine's own files. */
+
+static inline _Atomic uint64_t *card_ready(const card_engine *e, uint64_t call, int member)
+{
+    return &e->flags->ready[call % CHANNEL_DEPTH * (size_t)e->channel->size + (size_t)member].value;
+}
+
+static inline card_post *card_post_of(const card_engine *e, int member)
+{
+    return &e->board->members[member].posts[e->channel->call % CHANNEL_DEPTH];
+}
+
+static inline void card_raise(_Atomic uint64_t *word, uint64_t value)
+{
+    for (uint64_t seen = *word; seen < value && !atomic_compare_exchange_weak(word, &seen, value);)
+        continue;
+}
+
+static inline bool card_cancelled(const card_engine *e, uint64_t call)
+{
+    uint64_t from = e->flags->cancelled_from.value;
+
+    return from != 0 && from <= call;
+}
+
+/* card_launch.c */
+cuda_flag_step card_flag_step(const card_engine *e, int kind, const _Atomic uint64_t *word, uint64_t value);
+tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps);
+void card_exchange_freed(card_engine *e);
+
+/* card_supervisor.c */
+tutti_status card_supervise(card_engine *e);
+void card_unsupervise(card_engine *e);
+void card_hand_over(card_engine *e, tutti_stream *stream);
+void card_cancel(card_engine *e, uint64_t call);
+blocker card_blocker(const card_engine *e, uint64_t call);
+
+/* Whether the slot of `call` has no pending call left. */
+bool card_slot_settled(card_engine *e, uint64_t call);
+
+#endif

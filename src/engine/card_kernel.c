@@ -1,0 +1,159 @@
+#include "engine/card_kernel.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+
+static size_t knob(const char *name, size_t value)
+{
+    return getenv(name) ? (size_t)atol(getenv(name)) : value;
+}
+
+enum { THREADS = 256, VECTOR_BYTES = 16 };
+
+static const char prelude[] = {
+#include "engine/card_prelude.cuh.inc"
+};
+
+/* Enough loads in flight per thread to fill the memory bus. */
+static size_t unroll_for(int sources)
+{
+    return size_max(1, knob("K_LOADS", 4) / (size_t)sources);
+}
+
+static size_t task_words(const card_routine *routine)
+{
+    size_t most = 0;
+
+    for (size_t i = 0; i < routine->shape_count; i++)
+        most = size_max(most, (size_t)routine->shapes[i].sources + (size_t)routine->shapes[i].targets);
+    return CARD_TASK_HEADER + most;
+}
+
+/* A small parameter launches faster. */
+static size_t table_capacity(const card_routine *routine)
+{
+    return size_min(routine->most_tasks, CARD_TABLE_WORDS / task_words(routine));
+}
+
+static void write_source(FILE *out, const card_routine *routine, tutti_dtype dtype, tutti_op op)
+{
+#define X(id, ...) [TUTTI_##id] = #id,
+    static const char *const dtypes[DTYPE_COUNT] = {DTYPE_LIST(X)}, *const ops[OP_COUNT] = {OP_LIST(X)};
+#undef X
+
+    fprintf(out, "#define CHECK %zu\n", knob("K_CHECK", 2));
+    fprintf(out, "#define DTYPE %s\n#define OP %s\n#define THREADS %d\n#define TABLE_WORDS %zu\n%s\n",
+            dtypes[dtype], ops[op], THREADS, table_capacity(routine) * task_words(routine), prelude);
+    fprintf(out,
+            "extern \"C\" __global__ void __launch_bounds__(THREADS) tutti_plan(const __grid_constant__ "
+            "Table table)\n"
+            "{\n    const u64 *task = table.words + blockIdx.y * %zu;\n\n    if (cancelled(table))\n        "
+            "return;\n",
+            task_words(routine));
+    for (size_t i = 0; i < routine->shape_count; i++) {
+        const card_shape *shape = &routine->shapes[i];
+        fprintf(out,
+                "    if (task[0] == %zu)\n        run<%d, %d, %zu>(task, table.ranks, [](auto S) { return "
+                "%s; });\n",
+                i, shape->sources, shape->targets, unroll_for(shape->sources), shape->formula);
+    }
+    fputs("}\n", out);
+}
+
+tutti_status card_routine_source(const card_routine *routine, tutti_dtype dtype, tutti_op op, char **source)
+{
+    char *written = NULL;
+    size_t length;
+    FILE *out = open_memstream(&written, &length);
+
+    if (out)
+        write_source(out, routine, dtype, op);
+    if (!out || (ferror(out) | fclose(out))) {
+        free(written);
+        return error_no_memory("a kernel's source");
+    }
+    *source = written;
+    return TUTTI_OK;
+}
+
+tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dtype dtype, tutti_op op,
+                              tutti_device *device, tutti_stream *stream)
+{
+    batch->element_bytes = dtype_table[dtype].bytes;
+    if (!routine->reduces) {
+        dtype = TUTTI_U8;
+        op = TUTTI_SUM;
+    }
+    if (!routine->kernels[dtype][op]) {
+        char *source;
+        TRY(card_routine_source(routine, dtype, op, &source));
+        tutti_status status = cuda_kernel_get(device, source, "tutti_plan", &routine->kernels[dtype][op]);
+        free(source);
+        TRY(status);
+    }
+    batch->routine = routine;
+    batch->kernel = routine->kernels[dtype][op];
+    batch->device = device;
+    batch->stream = stream;
+    batch->unit_bytes = dtype_table[dtype].bytes;
+    batch->task_words = task_words(routine);
+    batch->capacity = table_capacity(routine);
+    batch->tasks = 0;
+    return TUTTI_OK;
+}
+
+static bool continues(const card_batch *batch, const uint64_t *task, size_t shape, const uint64_t *addresses,
+                      size_t operands)
+{
+    uint64_t bytes = task[1] * batch->unit_bytes;
+
+    for (size_t i = 0; i < operands && task[0] == shape; i++) {
+        uint64_t earlier = task[CARD_TASK_HEADER + i];
+        if (addresses[i] != (earlier ? earlier + bytes : 0))
+            return false;
+    }
+    return task[0] == shape;
+}
+
+tutti_status card_batch_add(card_batch *batch, size_t shape, size_t count, const uint64_t *addresses)
+{
+    const card_shape *form = &batch->routine->shapes[shape];
+    size_t operands = (size_t)form->sources + (size_t)form->targets;
+    size_t units = count * (batch->element_bytes / batch->unit_bytes);
+
+    if (batch->tasks > 0) {
+        uint64_t *last = &batch->table.words[(batch->tasks - 1) * batch->task_words];
+        if (continues(batch, last, shape, addresses, operands)) {
+            last[1] += units;
+            return TUTTI_OK;
+        }
+    }
+    if (batch->tasks == batch->capacity)
+        TRY(card_batch_launch(batch));
+    uint64_t *task = &batch->table.words[batch->tasks++ * batch->task_words];
+    task[0] = shape;
+    task[1] = units;
+    memcpy(task + CARD_TASK_HEADER, addresses, operands * sizeof *addresses);
+    return TUTTI_OK;
+}
+
+tutti_status card_batch_launch(card_batch *batch)
+{
+    size_t tasks = batch->tasks, blocks = 0;
+
+    if (tasks == 0)
+        return TUTTI_OK;
+    for (const uint64_t *task = batch->table.words; batch->tasks > 0;
+         batch->tasks--, task += batch->task_words) {
+        size_t bytes_per_block =
+            (size_t)THREADS * VECTOR_BYTES * unroll_for(batch->routine->shapes[task[0]].sources);
+        blocks = size_max(blocks, divide_up(task[1] * batch->unit_bytes, bytes_per_block));
+    }
+    blocks = size_min(blocks,
+                      size_max(1, (size_t)batch->device->info.compute_units * knob("K_BLOCKS", 64) / tasks));
+    return cuda_kernel_launch(batch->kernel, (unsigned)blocks, (unsigned)tasks, THREADS, &batch->table,
+                              batch->stream);
+}

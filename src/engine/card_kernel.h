@@ -1,0 +1,58 @@
+/* Generated kernels. A kernel runs a table of tasks; a task evaluates one formula over equally long sources,
+ * element by element and in registers, and writes the result to its targets. */
+#ifndef ENGINE_CARD_KERNEL_H
+#define ENGINE_CARD_KERNEL_H
+
+#include "base/types.h"
+#include "device/cuda/cuda.h"
+
+/* The table travels as the kernel's parameter, of at most 4 KiB. */
+enum {
+    CARD_TABLE_WORDS = 500,
+    CARD_TASK_HEADER = 2,
+    CARD_MOST_OPERANDS = CARD_TABLE_WORDS - CARD_TASK_HEADER
+};
+
+typedef struct {
+    char *formula; /* S(i) is source i, and C(a, b) combines: "C(C(S(0),S(1)),S(2))" */
+    int sources, targets;
+} card_shape;
+
+typedef struct {
+    card_shape *shapes;
+    size_t shape_count;
+    size_t most_tasks; /* that a launch may have, which sizes the table */
+    bool reduces;      /* if not, it copies, and one kernel serves all types */
+    cuda_kernel *kernels[DTYPE_COUNT][OP_COUNT];
+} card_routine;
+
+/* The caller frees `source`. */
+tutti_status card_routine_source(const card_routine *routine, tutti_dtype dtype, tutti_op op, char **source);
+
+/* Tasks on their way to a stream. */
+typedef struct {
+    const card_routine *routine;
+    cuda_kernel *kernel;
+    tutti_device *device;
+    tutti_stream *stream;
+    size_t element_bytes, unit_bytes; /* the kernel counts in units: elements, or bytes for a copy */
+    size_t task_words, capacity, tasks;
+    struct {
+        uint64_t
+            cancelled_from; /* the address of a word; if that is from 1 to `call`, the kernel does nothing */
+        uint64_t call, ranks;
+        uint64_t words[CARD_TABLE_WORDS];
+    } table;
+} card_batch;
+
+/* Compiles and loads the kernel the first time, which waits for the card. The caller then fills in the
+ * table's first three fields. */
+tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dtype dtype, tutti_op op,
+                              tutti_device *device, tutti_stream *stream);
+
+/* `addresses` are the shape's sources, then its targets; a target may be 0. Launches when the table is full.
+ */
+tutti_status card_batch_add(card_batch *batch, size_t shape, size_t count, const uint64_t *addresses);
+tutti_status card_batch_launch(card_batch *batch);
+
+#endif

@@ -1,0 +1,130 @@
+/* The launcher's work: from the ranks' posts to a kernel. */
+#include "engine/card.h"
+
+/* Pieces start on boundaries that suit the card's widest accesses. */
+enum { PIECE_ALIGNMENT = 512 };
+
+typedef struct {
+    const card_engine *engine;
+    uint64_t bases[CARD_MOST_RANKS][2]; /* of each member's buffers, in this process */
+    size_t piece;                       /* elements */
+} launch_map;
+
+cuda_flag_step card_flag_step(const card_engine *e, int kind, const _Atomic uint64_t *word, uint64_t value)
+{
+    return (cuda_flag_step){
+        .kind = kind, .address = e->flags_address + ((uintptr_t)word - (uintptr_t)e->flags), .value = value};
+}
+
+void card_exchange_freed(card_engine *e)
+{
+    const channel *ch = e->channel;
+    card_member *own = &e->board->members[ch->self];
+    uint64_t id;
+
+    while (cuda_ipc_collect_freed(&id, 1, &e->freed_cursor)) {
+        own->freed[own->freed_count % CARD_FREED_IDS] = id;
+        own->freed_count++;
+    }
+    for (int member = 0; member < ch->size && e->has_launched; member++) {
+        const card_member *theirs = &e->board->members[member];
+        uint64_t process = ch->team->shared->members[channel_rank(ch, member)].facts.process;
+        /* Ids that the ring has lost stay mapped until their addresses are used again. */
+        for (uint64_t count = theirs->freed_count; e->freed_seen[member] < count; e->freed_seen[member]++)
+            cuda_ipc_forget(process, theirs->freed[e->freed_seen[member] % CARD_FREED_IDS]);
+    }
+}
+
+static tutti_status map_buffers(launch_map *map)
+{
+    const card_engine *e = map->engine;
+
+    for (int member = 0; member < e->channel->size; member++) {
+        const card_post *post = card_post_of(e, member);
+        for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++) {
+            map->bases[member][i] = 0;
+            if (post->buffers[i].address)
+                TRY(cuda_ipc_import(e->device, &post->buffers[i].allocation, post->buffers[i].address,
+                                    &map->bases[member][i]));
+        }
+    }
+    return TUTTI_OK;
+}
+
+static uint64_t address_of(const launch_map *map, const plan_slice *slice)
+{
+    const card_engine *e = map->engine;
+    const request *r = e->request;
+    int block = (int)(slice->index / e->program->pieces);
+    size_t start =
+        card_post_of(e, slice->rank)->kind == POST_DIRECT
+            ? request_block_offset(r, e->channel, slice->rank, slice->buffer, block) + e->chunk * e->window
+            : bounce_offset(r, e->channel->size, slice->buffer, block, e->window);
+
+    return map->bases[slice->rank][slice->buffer] +
+           (start + slice->index % e->program->pieces * map->piece) * dtype_table[r->dtype].bytes;
+}
+
+static tutti_status add_task(const launch_map *map, const card_task *task, card_batch *batch)
+{
+    const card_engine *e = map->engine;
+    const card_program *program = e->program;
+    const card_shape *shape = &program->routine.shapes[task->shape];
+    const plan_slice *slices = &program->slices[task->first_slice];
+    size_t block = request_block_length(e->request, e->channel, slices[0].rank, PLAN_INPUT,
+                                        (int)(slices[0].index / program->pieces));
+    size_t count = span_within(span_within(block, e->chunk * e->window, e->window),
+                               slices[0].index % program->pieces * map->piece, map->piece);
+    uint64_t addresses[CARD_MOST_OPERANDS];
+    bool writes = false;
+
+    for (int i = 0; i < shape->sources + shape->targets && count; i++) {
+        addresses[i] = address_of(map, &slices[i]);
+        if (i >= shape->sources && !program->routine.reduces && addresses[i] == addresses[0])
+            addresses[i] = 0;
+        writes |= i >= shape->sources && addresses[i];
+    }
+    return writes ? card_batch_add(batch, task->shape, count, addresses) : TUTTI_OK;
+}
+
+tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)
+{
+    const request *r = e->request;
+    card_program *program = e->program;
+    tutti_stream *stream = e->staged ? e->bounce.stream : r->stream;
+    uint64_t call = e->channel->call;
+    launch_map map;
+    card_batch batch;
+
+    /* Loading a kernel and mapping memory may wait for the stream, so they come before it is held. */
+    e->has_launched = true;
+    map.engine = e;
+    map.piece =
+        round_up(divide_up(e->window, program->pieces), PIECE_ALIGNMENT / dtype_table[r->dtype].bytes);
+    if (program->task_count) {
+        TRY(card_batch_begin(&batch, &program->routine, r->dtype, r->op, e->device, stream));
+        TRY(map_buffers(&map));
+    }
+    if (gate_steps)
+        TRY(cuda_flag_steps(e->device, stream, gate, gate_steps));
+    if (program->task_count) {
+        batch.table.cancelled_from =
+            card_flag_step(e, CUDA_FLAG_WAIT, &e->flags->cancelled_from.value, 0).address;
+        batch.table.call = call;
+        batch.table.ranks = (uint64_t)e->channel->size;
+        for (size_t i = 0; i < program->task_count; i++)
+            TRY(add_task(&map, &program->tasks[i], &batch));
+        TRY(card_batch_launch(&batch));
+    }
+
+    cuda_flag_step ends[2];
+    size_t end_steps = 0;
+    if (e->any_staged)
+        ends[end_steps++] =
+            card_flag_step(e, CUDA_FLAG_WRITE, &e->flags->chunks_done[call % CHANNEL_DEPTH].value,
+                           card_mark(call, e->chunk + 1));
+    if (e->chunk + 1 == e->chunks)
+        ends[end_steps++] =
+            card_flag_step(e, CUDA_FLAG_WRITE, &e->flags->done[call % CHANNEL_DEPTH].value, call);
+    return cuda_flag_steps(e->device, stream, ends, end_steps);
+}

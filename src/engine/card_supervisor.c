@@ -1,0 +1,212 @@
+/* Watches the calls that are left to the card, and after a failure releases the streams that wait for them.
+ * It only reads and writes host memory. */
+#include "engine/card.h"
+
+#define TICK_SECONDS 10e-3
+
+/* `changing` is held across the thread's start and end, and `listed` while the list is read. */
+static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER, listed = PTHREAD_MUTEX_INITIALIZER;
+static card_engine *engines;
+static pthread_t supervisor;
+static _Atomic uint32_t running;
+
+blocker card_blocker(const card_engine *e, uint64_t call)
+{
+    channel *ch = e->channel;
+    blocker blocked = {
+        .channel = ch, .call = call, .member = ch->self, .done = &e->flags->done[call % CHANNEL_DEPTH].value};
+
+    for (int member = 0; member < ch->size; member++) {
+        if (*card_ready(e, call, member) < *card_ready(e, call, blocked.member))
+            blocked.member = member;
+    }
+    return blocked;
+}
+
+static int launcher_of(const card_engine *e, uint64_t call)
+{
+    uint64_t word = e->board->slots[call % CHANNEL_DEPTH].launcher;
+
+    return word / CARD_MOST_RANKS == call ? (int)(word % CARD_MOST_RANKS) : -1;
+}
+
+/* From here on the call's kernels do nothing, so a launcher may open its own stream's gate. */
+void card_cancel(card_engine *e, uint64_t call)
+{
+    _Atomic uint64_t *from = &e->flags->cancelled_from.value;
+
+    for (uint64_t seen = *from;
+         (seen == 0 || seen > call) && !atomic_compare_exchange_weak(from, &seen, call);)
+        continue;
+    for (int member = 0; member < e->channel->size && launcher_of(e, call) == e->channel->self; member++) {
+        if (member != e->channel->self)
+            card_raise(card_ready(e, call, member), card_mark(call, ALL_CHUNKS));
+    }
+}
+
+/* For a cancelled call: whether a kernel of it may have started before the cancellation, and not ended. */
+static bool kernel_may_run(const card_engine *e, uint64_t call)
+{
+    channel *ch = e->channel;
+    int launcher = launcher_of(e, call);
+    uint64_t ended = size_max(e->flags->chunks_done[call % CHANNEL_DEPTH].value, card_mark(call, 0));
+
+    if (launcher < 0 || team_gone(ch->team, channel_rank(ch, launcher)))
+        return false;
+    for (int member = 0; member < ch->size; member++) {
+        if (*card_ready(e, call, member) <= ended)
+            return false;
+    }
+    return true;
+}
+
+/* Needs the engine's lock. */
+static void settle(card_engine *e, card_pending *pending)
+{
+    uint64_t call = pending->call;
+    _Atomic uint64_t *done = &e->flags->done[call % CHANNEL_DEPTH].value;
+
+    if (!call)
+        return;
+    /* Read first: a peer that releases the call cancels it before that. */
+    bool ended = *done >= call;
+    if (ended ? card_cancelled(e, call) : e->channel->team->shared->failed) {
+        card_cancel(e, call);
+        if (!ended && kernel_may_run(e, call))
+            return;
+        if (pending->stream)
+            stream_fail(pending->stream, team_failure(e->channel->team));
+        card_raise(done, call);
+    } else if (!ended) {
+        return;
+    }
+    if (pending->stream)
+        stream_release(pending->stream);
+    *pending = (card_pending){0};
+}
+
+bool card_slot_settled(card_engine *e, uint64_t call)
+{
+    card_pending *pending = &e->pending[call % CHANNEL_DEPTH];
+
+    pthread_mutex_lock(&e->lock);
+    settle(e, pending);
+    bool settled = !pending->call;
+    pthread_mutex_unlock(&e->lock);
+    return settled;
+}
+
+void card_hand_over(card_engine *e, tutti_stream *stream)
+{
+    if (stream)
+        stream_retain(stream);
+    pthread_mutex_lock(&e->lock);
+    e->pending[e->channel->call % CHANNEL_DEPTH] = (card_pending){e->channel->call, stream};
+    e->stall.thread = (uintptr_t)pthread_self();
+    pthread_mutex_unlock(&e->lock);
+}
+
+/* Needs the engine's lock. Returns the oldest call that is still pending, or 0. */
+static uint64_t settle_all(card_engine *e)
+{
+    uint64_t oldest = 0;
+
+    for (int i = 0; i < CHANNEL_DEPTH; i++) {
+        settle(e, &e->pending[i]);
+        if (e->pending[i].call && (!oldest || e->pending[i].call < oldest))
+            oldest = e->pending[i].call;
+    }
+    return oldest;
+}
+
+/* Needs the engine's lock. */
+static void inspect(card_engine *e, uint64_t oldest)
+{
+    double now = clock_now();
+
+    if (oldest != e->stalled_call) {
+        stall_end(&e->stall);
+        e->stall.since = now;
+        e->stalled_call = oldest;
+    }
+    if (oldest) {
+        blocker blocked = card_blocker(e, oldest);
+        if (stall_inspect(&e->stall, &blocked, now))
+            settle_all(e);
+    }
+}
+
+/* A stream's observer passes a null argument; the supervisor's own rounds also look for stalls. */
+static void visit_engines(void *supervising)
+{
+    pthread_mutex_lock(&listed);
+    for (card_engine *e = engines; e; e = e->next) {
+        pthread_mutex_lock(&e->lock);
+        uint64_t oldest = settle_all(e);
+        if (supervising)
+            inspect(e, oldest);
+        pthread_mutex_unlock(&e->lock);
+    }
+    pthread_mutex_unlock(&listed);
+}
+
+static stream_observer observer = {.settle = visit_engines};
+
+static void *supervise(void *unused)
+{
+    while (running) {
+        visit_engines(&observer);
+        futex_sleep(&running, true, TICK_SECONDS);
+    }
+    return unused;
+}
+
+tutti_status card_supervise(card_engine *e)
+{
+    tutti_status status = TUTTI_OK;
+
+    pthread_mutex_lock(&changing);
+    if (!atomic_exchange(&running, true)) {
+        status = thread_start("tutti-cards", supervise, NULL, &supervisor);
+        if (status)
+            running = false;
+        else
+            stream_observer_add(&observer);
+    }
+    if (!status) {
+        pthread_mutex_lock(&listed);
+        e->next = engines;
+        engines = e;
+        pthread_mutex_unlock(&listed);
+    }
+    pthread_mutex_unlock(&changing);
+    return status;
+}
+
+void card_engine_drain(card_engine *engine)
+{
+    for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
+        for (double start = clock_now(); !card_slot_settled(engine, slot);)
+            clock_sleep(clock_now() - start < TICK_SECONDS ? 100e-6 : TICK_SECONDS);
+    }
+}
+
+void card_unsupervise(card_engine *e)
+{
+    card_engine **link = &engines;
+
+    pthread_mutex_lock(&changing);
+    pthread_mutex_lock(&listed);
+    while (*link != e)
+        link = &(*link)->next;
+    *link = e->next;
+    pthread_mutex_unlock(&listed);
+    stall_end(&e->stall);
+    if (!engines) {
+        stream_observer_remove(&observer);
+        running = false;
+        futex_wake_all(&running);
+        pthread_join(supervisor, NULL);
+    }
+    pthread_mutex_unlock(&changing);
+}

@@ -1,0 +1,39 @@
+/* The host engine: a CPU thread runs a recipe over shared memory, as far as it can without waiting. */
+#ifndef ENGINE_HOST_H
+#define ENGINE_HOST_H
+
+#include "base/trace.h"
+#include "engine/bounce.h"
+#include "engine/host_recipe.h"
+
+typedef struct {
+    channel *channel;
+    tutti_device *device;
+    host_tuning tuning;
+    trace_track track;
+    bounce bounce;
+    uint64_t rounds;            /* that this member finished before the running call */
+    uint64_t rounds_everywhere; /* that all members are known to have finished */
+    /* The running call. A beat is a round, or where rounds overlap, one stage of each of several. */
+    const host_recipe *recipe;
+    const request *request;
+    size_t beat;
+    uint32_t stage, wait;
+    bool beat_begun;
+} host_engine;
+
+void host_engine_close(host_engine *engine);
+
+/* For the call that the channel has just started. The recipe and the request must last until it is done. */
+static inline void host_engine_start(host_engine *engine, const host_recipe *recipe, const request *r)
+{
+    engine->recipe = recipe;
+    engine->request = r;
+    engine->beat = 0;
+    engine->stage = engine->wait = 0;
+    engine->beat_begun = false;
+}
+
+run_result host_engine_advance(host_engine *engine, blocker *blocked);
+
+#endif

@@ -1,0 +1,274 @@
+#include "engine/host_recipe.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "engine/bounce.h"
+
+static size_t knob(const char *name, size_t value)
+{
+    return getenv(name) ? (size_t)atol(getenv(name)) : value;
+}
+
+#define FLAG_BYTES sizeof(uint64_t)
+#define SMALLEST_FRAME (2 * CACHE_LINE)
+#define LEAST_DEPTH ((size_t)4)
+#define MOST_DEPTH ((size_t)64)
+
+/* With a CPU each, a round's slices should stay in the second-level cache. */
+#define PIECE_BYTES knob("K_PIECE", 32 * KIB)
+#define TILE_BYTES knob("K_TILE", KIB)
+#define MOST_TILED_OPS knob("K_OPS", 4)
+#define MOST_WARM_BYTES knob("K_WARM", 4 * KIB)
+
+/* Beyond this a call's output leaves the caches before anyone reads it. */
+#define STREAMING_BYTES knob("K_NT", 8 * MIB)
+
+/* Where a frame keeps its signals and its slots. */
+typedef struct {
+    bool packed; /* each signal shares one cache line with its slots, so that they arrive together */
+    size_t slot_bytes, used_bytes;
+} frame_layout;
+
+/* The rings of all frame sizes up to this one fill less than the scratch. */
+static size_t largest_frame(const channel *ch)
+{
+    return ch->scratch_bytes / 16;
+}
+
+/* Small frames get a deep ring, so that a sender rarely has to look how far its receivers are. */
+static size_t ring_depth(const channel *ch, size_t frame_bytes)
+{
+    return size_max(LEAST_DEPTH,
+                    size_min(MOST_DEPTH, size_min(64 * KIB, ch->scratch_bytes / 32) / frame_bytes));
+}
+
+static size_t slot_element_bytes(const host_program *program, const request *r)
+{
+    return program->partial_sums ? dtype_table[r->dtype].wide_bytes : dtype_table[r->dtype].bytes;
+}
+
+/* The longest slice that fits, in whole cache lines' elements. */
+static size_t longest_piece(const host_program *program, const request *r, const channel *ch,
+                            const host_tuning *tuning)
+{
+    size_t element = dtype_table[r->dtype].bytes, line = CACHE_LINE / element;
+    size_t flags = program->most_signals * CACHE_LINE, frame = largest_frame(ch);
+    size_t piece = frame > flags
+                       ? (frame - flags) / size_max(program->most_slots, 1) / slot_element_bytes(program, r)
+                       : 0;
+
+    if (tuning->bounce_bytes)
+        piece = size_min(piece, bounce_window(r, ch->size, tuning->bounce_bytes) / program->pieces);
+    else if (!tuning->crowded)
+        piece = size_min(piece, PIECE_BYTES / element);
+    else
+        piece = size_min(piece, knob("K_CPIECE", MIB) / element);
+    return piece / line * line;
+}
+
+tutti_status host_recipe_check(const host_program *program, const request *r, const channel *ch,
+                               const host_tuning *tuning)
+{
+    if (longest_piece(program, r, ch, tuning) == 0)
+        return error_set(TUTTI_ERR_UNSUPPORTED,
+                         "the algorithm needs %u scratch slots on %d ranks; raise TUTTI_SCRATCH",
+                         program->most_slots, ch->size);
+    return TUTTI_OK;
+}
+
+/* Rounds are made equal, rather than full. */
+static void cut_rounds(host_recipe *recipe, const host_program *program, size_t longest_block, size_t most)
+{
+    recipe->rounds = size_max(1, divide_up(longest_block, most * program->pieces));
+    recipe->piece = divide_up(longest_block, recipe->rounds * program->pieces);
+    if (recipe->rounds * program->pieces > 1)
+        recipe->piece = round_up(recipe->piece, CACHE_LINE / recipe->element_bytes);
+    recipe->window = recipe->piece * program->pieces;
+}
+
+static frame_layout lay_out_frame(host_recipe *recipe, const host_program *program, const request *r,
+                                  const channel *ch)
+{
+    frame_layout layout = {.slot_bytes = round_up(recipe->piece * slot_element_bytes(program, r), FLAG_BYTES),
+                           .used_bytes = program->most_signals * CACHE_LINE};
+
+    layout.packed = FLAG_BYTES + program->most_slots_per_signal * layout.slot_bytes <= CACHE_LINE;
+    if (!layout.packed) {
+        layout.slot_bytes = round_up(layout.slot_bytes, CACHE_LINE);
+        layout.used_bytes += program->most_slots * layout.slot_bytes;
+    }
+    recipe->ring_offset = 0;
+    for (recipe->frame_bytes = SMALLEST_FRAME; recipe->frame_bytes < layout.used_bytes;
+         recipe->frame_bytes *= 2)
+        recipe->ring_offset += recipe->frame_bytes * ring_depth(ch, recipe->frame_bytes);
+    recipe->depth = ring_depth(ch, recipe->frame_bytes);
+    return layout;
+}
+
+static tutti_status reserve(host_recipe *recipe, const host_program *program)
+{
+    size_t places = program->op_count * sizeof *recipe->ops;
+    size_t pointers = places + program->operand_count * sizeof *recipe->places;
+    size_t signals = pointers + program->operand_count * sizeof(void *);
+    size_t stages = signals + program->signal_count * sizeof *recipe->signals;
+    size_t wide = stages + program->stage_count * sizeof *recipe->stages;
+    size_t bytes = wide + program->operand_count + 1;
+
+    if (bytes > recipe->capacity) {
+        host_recipe_clear(recipe);
+        recipe->ops = malloc(bytes);
+        if (!recipe->ops)
+            return error_no_memory("a compiled plan");
+        recipe->capacity = bytes;
+    }
+    char *base = (char *)recipe->ops;
+    recipe->places = (recipe_place *)(base + places);
+    recipe->pointers = (void **)(base + pointers);
+    recipe->signals = (recipe_signal *)(base + signals);
+    recipe->stages = (program_stage *)(base + stages);
+    recipe->wide = (bool *)(base + wide);
+    return TUTTI_OK;
+}
+
+void host_recipe_clear(host_recipe *recipe)
+{
+    free(recipe->ops);
+    memset(recipe, 0, sizeof *recipe);
+}
+
+typedef struct {
+    host_recipe *recipe;
+    const host_program *program;
+    const request *request;
+    const channel *channel;
+    frame_layout layout;
+} binder;
+
+static recipe_place place_of(const binder *b, const program_operand *operand)
+{
+    const host_recipe *recipe = b->recipe;
+    const plan_slice *slice = &operand->slice;
+    plan_buffer buffer = slice->buffer;
+
+    if (buffer == PLAN_SCRATCH) {
+        size_t within =
+            b->layout.packed
+                ? operand->signal * CACHE_LINE + FLAG_BYTES + operand->position * b->layout.slot_bytes
+                : b->program->most_signals * CACHE_LINE + slice->index * b->layout.slot_bytes;
+        return (recipe_place){(size_t)slice->rank * b->channel->scratch_bytes + within, buffer};
+    }
+    int block = (int)(slice->index / b->program->pieces);
+    size_t start = recipe->staged[buffer]
+                       ? bounce_offset(b->request, b->channel->size, buffer, block, recipe->window)
+                       : request_block_offset(b->request, b->channel, slice->rank, buffer, block);
+    return (recipe_place){(start + slice->index % b->program->pieces * recipe->piece) * recipe->element_bytes,
+                          buffer};
+}
+
+/* The type as which a copy moves partial sums. */
+static tutti_dtype wide_dtype(tutti_dtype dtype)
+{
+    return dtype_table[dtype].wide_bytes == dtype_table[dtype].bytes ? dtype : TUTTI_F32;
+}
+
+/* Returns false for an op that has nothing to do. */
+static bool bind_op(const binder *b, const program_op *source, recipe_op *op)
+{
+    host_recipe *recipe = b->recipe;
+    const request *r = b->request;
+    const program_operand *operands = &b->program->operands[source->first_operand];
+    uint32_t pieces = b->program->pieces;
+    size_t block = request_block_length(r, b->channel, source->origin_rank, PLAN_INPUT,
+                                        (int)(source->origin_index / pieces));
+    int outputs = source->outputs;
+
+    /* In place, the rank's own data is already where a copy would put it. */
+    if (r->in_place && !recipe->staged[PLAN_OUTPUT] && !source->reduces &&
+        operands[0].slice.buffer == PLAN_OUTPUT && operands[outputs].slice.buffer == PLAN_INPUT) {
+        operands++;
+        outputs--;
+    }
+    *op = (recipe_op){.shape = {.dtype = r->dtype,
+                                .op = r->op,
+                                .inputs = source->inputs,
+                                .ranks = source->final ? b->channel->size : 0,
+                                .outputs = outputs,
+                                .streaming = recipe->streaming && operands[0].slice.buffer == PLAN_OUTPUT},
+                      .length = span_within(block, source->origin_index % pieces * recipe->piece, SIZE_MAX),
+                      .first_place = source->first_operand,
+                      .places = (uint32_t)(outputs + source->inputs)};
+    if (outputs == 0 || op->length == 0)
+        return false;
+    bool *wide = &recipe->wide[op->first_place];
+    for (uint32_t i = 0; i < op->places; i++) {
+        recipe->places[op->first_place + i] = place_of(b, &operands[i]);
+        wide[i] = operands[i].slice.wide && wide_dtype(r->dtype) != r->dtype;
+        if (wide[i] && (int)i >= outputs)
+            op->shape.wide = wide + outputs;
+    }
+    if (!source->reduces && wide[0])
+        op->shape.dtype = wide_dtype(r->dtype);
+    op->run = source->reduces ? reduce_loop_select(&op->shape) : copy_loop_select(&op->shape);
+    return true;
+}
+
+/* Returns the number of ops. */
+static uint32_t bind_stages(const binder *b)
+{
+    host_recipe *recipe = b->recipe;
+    const host_program *program = b->program;
+    uint32_t ops = 0;
+
+    for (uint32_t s = 0; s < program->stage_count; s++) {
+        const program_stage *source = &program->stages[s];
+        recipe->stages[s] = *source;
+        recipe->stages[s].first_op = ops;
+        for (uint32_t i = 0; i < source->ops; i++)
+            ops += bind_op(b, &program->ops[source->first_op + i], &recipe->ops[ops]);
+        recipe->stages[s].ops = ops - recipe->stages[s].first_op;
+    }
+    for (uint32_t i = 0; i < program->signal_count; i++) {
+        const program_signal *signal = &program->signals[i];
+        recipe->signals[i] = (recipe_signal){
+            (size_t)signal->rank * b->channel->scratch_bytes + signal->index * CACHE_LINE, signal->rank};
+    }
+    return ops;
+}
+
+static bool signals_any(const host_program *program)
+{
+    for (uint32_t s = 0; s < program->stage_count; s++) {
+        if (program->stages[s].signals)
+            return true;
+    }
+    return false;
+}
+
+tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, const request *r,
+                              const channel *ch, const host_tuning *tuning)
+{
+    size_t longest_block = request_longest_block(r, ch);
+    size_t output_blocks = (size_t)block_count(request_shape(r, PLAN_OUTPUT), ch->self, ch->size, r->root);
+
+    TRY(reserve(recipe, program));
+    recipe->element_bytes = dtype_table[r->dtype].bytes;
+    recipe->levels = program->levels;
+    recipe->stage_count = program->stage_count;
+    recipe->hears_all = program->hears_all;
+    recipe->staged[PLAN_INPUT] = r->on_device[PLAN_INPUT];
+    recipe->staged[PLAN_OUTPUT] = r->on_device[PLAN_OUTPUT];
+    recipe->streaming = !program->reads_output && !recipe->staged[PLAN_OUTPUT] &&
+                        output_blocks * longest_block * recipe->element_bytes >= STREAMING_BYTES;
+    cut_rounds(recipe, program, longest_block, longest_piece(program, r, ch, tuning));
+
+    binder b = {recipe, program, r, ch, lay_out_frame(recipe, program, r, ch)};
+    uint32_t ops = bind_stages(&b);
+    /* All members must decide alike: one that overlaps rounds could wait for ever for one that does not. */
+    recipe->overlapped =
+        recipe->rounds > 1 && program->levels <= recipe->depth && !tuning->bounce_bytes && knob("K_OVER", 1);
+    recipe->tile = ops > 1 && ops <= MOST_TILED_OPS ? TILE_BYTES / recipe->element_bytes : 0;
+    recipe->warm_bytes =
+        b.layout.used_bytes <= MOST_WARM_BYTES && signals_any(program) ? b.layout.used_bytes : 0;
+    return TUTTI_OK;
+}

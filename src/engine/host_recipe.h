@@ -1,0 +1,64 @@
+/* A host program bound to a count and a type: every offset and loop is chosen, and only the buffers'
+ * addresses are left for the call.
+ *
+ * A call runs in rounds, each over a window of every block. A round's slots and signals fill one frame of
+ * each rank's scratch. Frames come in power-of-two sizes, each size with a short ring of its own, so that
+ * repeated calls stay in the same few cache lines. */
+#ifndef ENGINE_HOST_RECIPE_H
+#define ENGINE_HOST_RECIPE_H
+
+#include "device/cpu/reduce.h"
+#include "engine/host_program.h"
+#include "engine/request.h"
+
+/* Facts that all members of a channel share, since they decide where data lies. */
+typedef struct {
+    bool crowded;        /* ranks outnumber CPUs, so every wait costs a context switch */
+    size_t bounce_bytes; /* not 0 if a member may have to stage its buffers */
+} host_tuning;
+
+typedef struct {
+    size_t offset; /* from the start of the round's window or frame */
+    plan_buffer base;
+} recipe_place;
+
+typedef struct {
+    loop_fn run;
+    loop_shape shape;
+    size_t length; /* of its block, from its slice's start in the first window on */
+    uint32_t first_place, places;
+} recipe_op;
+
+typedef struct {
+    size_t offset;
+    int member;
+} recipe_signal;
+
+typedef struct {
+    size_t rounds, window, piece; /* the last two in elements */
+    size_t element_bytes;
+    size_t ring_offset, frame_bytes, depth; /* depth is a power of two */
+    size_t warm_bytes;                      /* of the next frame, worth owning in advance */
+    size_t tile;     /* elements for which each loop runs in turn; 0 for whole slices */
+    bool overlapped; /* successive rounds run together, each a level behind the last */
+    bool streaming, hears_all, staged[2];
+    uint32_t levels, stage_count;
+    program_stage *stages;
+    recipe_op *ops;
+    recipe_place *places;
+    recipe_signal *signals;
+    void **pointers; /* room for the places' addresses in the running rounds */
+    bool *wide;
+    size_t capacity; /* of the one allocation that holds the arrays, which starts at `ops` */
+} host_recipe;
+
+/* Refuses a plan whose smallest frame would not fit the channel's scratch. */
+tutti_status host_recipe_check(const host_program *program, const request *r, const channel *ch,
+                               const host_tuning *tuning);
+
+/* Binds for the channel's current call, reusing the recipe's memory. A recipe starts as zeros. */
+tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, const request *r,
+                              const channel *ch, const host_tuning *tuning);
+void host_recipe_clear(host_recipe *recipe);
+
+#endif

@@ -1,0 +1,51 @@
+#include "transport/note.h"
+
+#include <string.h>
+
+_Static_assert(sizeof(note) == NOTE_WORDS * sizeof(uint64_t), "a note fills its place in a member");
+
+typedef struct {
+    uintptr_t thread;
+    uint64_t words[NOTE_WORDS];
+} posting;
+
+/* An odd version means that the note is being written. team_for_each admits one writer at a time. */
+static void post(team *t, void *context)
+{
+    const posting *p = context;
+
+    if (!t->sole_in_process && t->user != p->thread)
+        return;
+    t->self->note_version++;
+    for (int i = 0; i < NOTE_WORDS; i++)
+        atomic_store_explicit(&t->self->note[i], p->words[i], memory_order_release);
+    t->self->note_version++;
+}
+
+void note_publish(uintptr_t thread, const note *n)
+{
+    posting p = {.thread = thread};
+
+    if (n)
+        memcpy(p.words, n, sizeof *n);
+    team_for_each(post, &p);
+}
+
+void note_read(const team_member *member, note *n)
+{
+    uint64_t words[NOTE_WORDS];
+
+    for (int attempt = 0; attempt < 100; attempt++) {
+        uint64_t version = member->note_version;
+        for (int i = 0; i < NOTE_WORDS; i++)
+            words[i] = member->note[i];
+        if (version % 2 == 0 && version == member->note_version) {
+            memcpy(n, words, sizeof *n);
+            for (int i = 0; i < NOTE_HOPS; i++)
+                n->hops[i].words[sizeof n->hops[i].words - 1] = '\0';
+            return;
+        }
+        sched_yield();
+    }
+    memset(n, 0, sizeof *n);
+}

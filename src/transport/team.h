@@ -1,0 +1,141 @@
+/* The ranks of one communicator on one host: who they are, whether they live, how to wake them, and the
+ * one failure that ends it for all of them. */
+#ifndef TRANSPORT_TEAM_H
+#define TRANSPORT_TEAM_H
+
+#include <sched.h>
+
+#include "base/error.h"
+#include "base/text.h"
+#include "transport/arena.h"
+#include "transport/lifeline.h"
+
+enum { TEAM_NAME_BYTES = 64, NOTE_WORDS = 256 };
+
+/* What a rank tells the others when it joins. */
+typedef struct {
+    int32_t pid, seat; /* seat: its rank in the job */
+    uint64_t process;  /* unlike a pid, unique across containers */
+    char device[32];
+    bool host_only;         /* its device is the CPU */
+    unsigned char card[16]; /* which card, if the device engine can run on it; else zeros */
+    uint64_t scratch_bytes;
+    cpu_set_t cpus;
+} member_facts;
+
+enum { MEMBER_JOINED = 1, MEMBER_LEFT = 2, MEMBER_DEAD = 4, MEMBER_GONE = MEMBER_LEFT | MEMBER_DEAD };
+
+typedef struct {
+    /* Read at every signal, and written only around a sleep. */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t watched;
+    _Atomic int32_t cpu; /* where it last waited */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t doorbell;
+    _Atomic uint32_t state, lifeline, shrinks;
+    _Atomic uint64_t watchers[MAX_RANKS / 64];
+    member_facts facts;
+    _Atomic uint32_t failing; /* the first of its threads to fail owns `failure` */
+    saved_error failure;
+    _Atomic uint64_t note_version, note[NOTE_WORDS]; /* see transport/note.h */
+} team_member;
+
+/* An extent that the team allocates when it is first needed, and discards at its end. */
+typedef struct {
+    _Atomic uint64_t agreed, bytes, next;
+} team_extent;
+
+typedef struct {
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t failed; /* 1 + the rank whose `failure` counts, or 0 */
+    _Alignas(2 * CACHE_LINE) _Atomic uint32_t arrivals, departures;
+    _Atomic uint32_t size, named;
+    _Atomic uint64_t warned;       /* identifies the stall that some rank last warned of */
+    _Atomic uint64_t successor;    /* the latest attempt to shrink; see arena_agree */
+    _Atomic uint64_t first_extent; /* 1 + an index into the extents, which follow the members */
+    char name[TEAM_NAME_BYTES];
+    team_member members[];
+} team_shared;
+
+typedef struct {
+    char name[TEAM_NAME_BYTES];
+    double warn_after, timeout;
+    const char *(*algorithm_name)(int number);
+} team_terms;
+
+typedef struct team {
+    team_shared *shared;
+    team_member *self;
+    int rank, size;
+    bool crowded;           /* ranks outnumber their CPUs, so spinning only delays them */
+    _Atomic uintptr_t user; /* the thread that made the latest call */
+    bool sole_in_process;
+    atomic_bool failure_seen;
+    team_terms terms;
+    arena *arena;
+    uint64_t offset;
+    lifeline lifeline;
+    struct channel *collectives; /* for reports of what a rank did last */
+    struct team *next;
+} team;
+
+/* How a team comes together. */
+typedef struct {
+    arena *arena;
+    uint64_t offset; /* of team_bytes(size) zeros */
+    int rank, size;
+    /* Not TUTTI_OK for a rank that can't take part: its error text then fails the others. */
+    tutti_status refusal;
+    /* Fails, with the reason, if a rank that has not joined never will. */
+    tutti_status (*check_absent)(void *context, int rank);
+    void *context;
+    /* A rank that joins and then dies does not fail the meeting, so all ranks agree on whether it failed. */
+    bool tolerant;
+} team_meeting;
+
+size_t team_bytes(int size);
+
+/* Returns when every rank has joined. */
+tutti_status team_join(const team_meeting *meeting, const member_facts *facts, const team_terms *terms,
+                       team **joined);
+
+/* Frees the team, and its shared memory if no rank is left. */
+void team_leave(team *t);
+
+/* Extent 0 is the collectives'; 1 + from * size + to is a pair's. */
+team_extent *team_extents(const team_shared *shared);
+tutti_status team_map_extent(team *t, size_t index, size_t bytes, void **mapped);
+
+bool team_gone(team *t, int rank);
+
+/* "rank 2 (node7, pid 4121)" */
+void team_name_rank(const team *t, int rank, text *out);
+
+/* "rank 2 (node7, pid 4121) died", for a rank that is gone. */
+void team_tell_fate(const team *t, int rank, text *out);
+
+/* Ends the team with `status` and this thread's error text, unless it has failed before, and wakes everyone.
+ * Returns the failure that counts, and makes it this thread's. */
+tutti_status team_fail(team *t, tutti_status status);
+
+tutti_status team_failure(team *t);
+
+static inline tutti_status team_status(team *t)
+{
+    return UNLIKELY(atomic_load_explicit(&t->shared->failed, memory_order_acquire)) ? team_failure(t)
+                                                                                    : TUTTI_OK;
+}
+
+/* Asks `rank` to ring this rank's doorbell at its next team_notify. */
+void team_watch(team *t, int rank);
+void team_wake_watchers(team *t);
+
+/* Follows any store that a peer may be waiting for. It has no fence, which would stall every signal until
+ * its cache line arrives; a watcher instead keeps polling for a moment after team_watch. */
+static inline void team_notify(team *t)
+{
+    if (UNLIKELY(atomic_load_explicit(&t->self->watched, memory_order_relaxed)))
+        team_wake_watchers(t);
+}
+
+/* Calls `visit` on each of this process's teams, none of which can leave meanwhile. */
+void team_for_each(void (*visit)(team *t, void *context), void *context);
+
+#endif
