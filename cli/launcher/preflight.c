@@ -1,0 +1,102 @@
+/* What every rank would refuse is refused once, before any starts. */
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "base/settings.h"
+#include "base/text.h"
+#include "command.h"
+#include "launcher/job.h"
+#include "options.h"
+#include "tutti/device.h"
+
+static tutti_status split_devices(const char *list, device_list *devices)
+{
+    size_t count = 1;
+
+    for (const char *at = list; *at; at++)
+        count += *at == ',';
+    devices->names = calloc(count, sizeof *devices->names);
+    if (!devices->names)
+        return error_no_memory("the list of devices");
+    for (const char *at = list; (size_t)devices->count < count; at += strcspn(at, ",") + 1) {
+        at += strspn(at, " ");
+        size_t length = strcspn(at, ",");
+        while (length > 0 && at[length - 1] == ' ')
+            length--;
+        if (length == 0 || length >= sizeof *devices->names)
+            return error_set(TUTTI_ERR_ARGUMENT,
+                             "--devices: \"%s\" is no list of devices; write it as cpu,cuda:0", list);
+        memcpy(devices->names[devices->count++], at, length);
+    }
+    return TUTTI_OK;
+}
+
+/* The devices that ranks will ask for, one by one, and then null. */
+static const char *device_name(const device_list *devices, int index)
+{
+    if (index < devices->count)
+        return devices->names[index];
+    return index == 0 ? setting_text(SETTING_DEVICE) : NULL;
+}
+
+static bool needs_no_driver(const char *name)
+{
+    return !strcmp(name, "cpu") || !strcmp(name, "auto");
+}
+
+/* Finding a card in the list is far cheaper than opening it, which is left for other spellings and errors. */
+static tutti_status check_device(const char *name)
+{
+    tutti_device_info info = {.size = sizeof info};
+    tutti_device *device;
+
+    if (needs_no_driver(name))
+        return TUTTI_OK;
+    for (size_t i = 0; i < tutti_device_count(); i++) {
+        if (tutti_device_list(i, &info) == TUTTI_OK && !strcmp(info.name, name))
+            return TUTTI_OK;
+    }
+    TRY(tutti_device_open(name, &device));
+    tutti_device_close(device);
+    return TUTTI_OK;
+}
+
+/* In a child, since a driver starts threads, after which the launcher could not fork safely. */
+static bool devices_exist(const device_list *devices)
+{
+    const char *what = devices->count > 0 ? "--devices" : setting_table[SETTING_DEVICE].name;
+    int wait_status = 0;
+    pid_t child = fork();
+
+    if (child == 0) {
+        for (int i = 0; device_name(devices, i); i++) {
+            if (check_device(device_name(devices, i)) != TUTTI_OK)
+                _exit(complain(EXIT_USAGE, "%s: %s", what, tutti_last_error()));
+        }
+        _exit(EXIT_SUCCESS);
+    }
+    if (child < 0 || waitpid(child, &wait_status, 0) < 0)
+        complain(0, "can't look for the devices: %s", strerror(errno));
+    else if (WIFSIGNALED(wait_status))
+        complain(0, "looking for the devices ended with the signal \"%s\"", strsignal(WTERMSIG(wait_status)));
+    else
+        return wait_status == 0;
+    return false;
+}
+
+bool preflight(const launch_request *request, device_list *devices)
+{
+    if (settings_check() != TUTTI_OK ||
+        (request->devices && split_devices(request->devices, devices) != TUTTI_OK)) {
+        complain(0, "%s", tutti_last_error());
+        return false;
+    }
+    for (int i = 0; device_name(devices, i); i++) {
+        if (!needs_no_driver(device_name(devices, i)))
+            return devices_exist(devices);
+    }
+    return true;
+}
