@@ -68,30 +68,33 @@ static inline registry_entry *search(const void *address)
     return entry && (uintptr_t)address - (uintptr_t)LOAD(entry->start) < LOAD(entry->bytes) ? entry : NULL;
 }
 
-static inline bool read_range(const void *address, address_range *range)
+static inline void read_entry(registry_entry *entry, address_range *range)
 {
-    registry_entry *entry = search(address);
+    range->start = LOAD(entry->start);
+    range->bytes = LOAD(entry->bytes);
+    range->kind = LOAD(entry->kind);
+    range->device = LOAD(entry->device);
+    range->owner = LOAD(entry->owner);
+}
 
+static __attribute__((noinline, cold)) bool find_locked(const void *address, address_range *range)
+{
+    pthread_mutex_lock(&lock);
+    registry_entry *entry = search(address);
     if (entry)
-        *range = (address_range){LOAD(entry->start), LOAD(entry->bytes), LOAD(entry->kind),
-                                 LOAD(entry->device), LOAD(entry->owner)};
+        read_entry(entry, range);
+    pthread_mutex_unlock(&lock);
     return entry;
 }
 
 bool registry_find(const void *address, address_range *range)
 {
     size_t seen = LOAD(version);
-    address_range copy;
-    bool found = read_range(address, &copy);
+    registry_entry *entry = search(address);
 
-    if (UNLIKELY(seen % 2 || LOAD(version) != seen)) {
-        pthread_mutex_lock(&lock);
-        found = read_range(address, &copy);
-        pthread_mutex_unlock(&lock);
-    }
-    if (found)
-        *range = copy;
-    return found;
+    if (entry)
+        read_entry(entry, range);
+    return LIKELY(seen % 2 == 0 && LOAD(version) == seen) ? entry != NULL : find_locked(address, range);
 }
 
 static void copy_slot(range_table *to, size_t to_index, range_table *from, size_t from_index)

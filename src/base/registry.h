@@ -27,7 +27,7 @@ tutti_status registry_add(const address_range *range);
 /* Waits until the range that starts at `start` is unpinned, and forgets it. Ignores other addresses. */
 void registry_remove(const void *start);
 
-/* Takes no lock while the ranges stay as they are. */
+/* Takes no lock while the ranges stay as they are. Without a match, `range` is undefined. */
 bool registry_find(const void *address, address_range *range);
 
 /* Queued work pins each buffer from when it is queued until it has run. The result, null for an address

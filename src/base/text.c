@@ -148,7 +148,7 @@ tutti_status parse_size(const char *what, const char *input, size_t *bytes)
     if (!valid || (*rest && strcmp(rest, "b") != 0) || (!prefix && number != floorl(number)))
         return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is no size; write it as 4096, 64K, 1M or 1MiB", what,
                          input);
-    if (number >= 0x1p63L)
+    if (isnan(number) || number >= 0x1p63L)
         return error_set(TUTTI_ERR_ARGUMENT, "%s: the size \"%s\" is too large", what, input);
     *bytes = (size_t)number;
     return TUTTI_OK;

@@ -74,24 +74,9 @@ static tutti_status identify(copy_end *end, size_t *room)
     return TUTTI_OK;
 }
 
-static tutti_status check_room(const char *what, const copy_end *end, size_t bytes, size_t room)
+static size_t room_in(const address_range *range, const void *address)
 {
-    if (LIKELY(bytes <= room))
-        return TUTTI_OK;
-    return error_set(TUTTI_ERR_ARGUMENT, "%s needs %zu bytes at %p, but its allocation on %s ends after %zu",
-                     what, bytes, (void *)end->address, end->device ? end->device->info.name : "cpu", room);
-}
-
-/* Returns the bytes from the address to the end of its range, or SIZE_MAX outside every range. */
-static inline size_t look_up(const void *address, copy_end *end)
-{
-    address_range range;
-
-    *end = (copy_end){.address = (char *)address, .registered = registry_find(address, &range)};
-    if (!end->registered)
-        return SIZE_MAX;
-    end->device = range.device;
-    return range.bytes - (size_t)(end->address - range.start);
+    return range->bytes - (size_t)((const char *)address - range->start);
 }
 
 static uintptr_t heap_start;
@@ -108,26 +93,42 @@ static bool in_heap(const void *address)
     return (uintptr_t)address >= heap_start && (uintptr_t)address < (uintptr_t)sbrk(0);
 }
 
-tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device)
+/* Unlike memory_locate, this also finds out whether host memory is pinned. */
+static __attribute__((noinline)) tutti_status locate_end(const char *what, const void *address, size_t bytes,
+                                                         copy_end *end)
 {
-    copy_end end;
-    size_t room = look_up(address, &end);
+    address_range range;
+    size_t room = SIZE_MAX;
 
-    if (!end.registered && device_foreign_memory && !in_heap(address))
-        TRY(identify(&end, &room));
-    TRY(check_room(what, &end, bytes, room));
-    *device = end.device;
+    *end = (copy_end){.address = (char *)address, .registered = registry_find(address, &range)};
+    if (end->registered) {
+        end->device = range.device;
+        room = room_in(&range, address);
+    } else if (!device_foreign_memory && !in_heap(address)) {
+        device_notice_drivers();
+    }
+    if (!end->device && device_foreign_memory)
+        TRY(identify(end, &room));
+    if (bytes > room)
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "%s needs %zu bytes at %p, but its allocation on %s ends after %zu", what, bytes,
+                         address, end->device ? end->device->info.name : "cpu", room);
     return TUTTI_OK;
 }
 
-/* Unlike memory_locate, this also finds out whether host memory is pinned. */
-static tutti_status locate_end(const char *what, const void *address, size_t bytes, copy_end *end)
+tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device)
 {
-    size_t room = look_up(address, end);
+    address_range range;
+    copy_end end;
+    bool registered = registry_find(address, &range);
 
-    if (!end->device && device_foreign_memory)
-        TRY(identify(end, &room));
-    return check_room(what, end, bytes, room);
+    if (registered ? bytes <= room_in(&range, address) : !device_foreign_memory || in_heap(address)) {
+        *device = registered ? range.device : NULL;
+        return TUTTI_OK;
+    }
+    TRY(locate_end(what, address, bytes, &end));
+    *device = end.device;
+    return TUTTI_OK;
 }
 
 static tutti_status copy_through_host(char *to, tutti_device *to_device, const char *from,
@@ -180,8 +181,6 @@ tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream
     if (!to || !from)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_memcpy of %zu bytes: the %s is null", bytes,
                          to ? "source" : "destination");
-    if (!atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
-        device_notice_drivers();
     TRY(locate_end("tutti_memcpy: the destination", to, bytes, &target));
     TRY(locate_end("tutti_memcpy: the source", from, bytes, &source));
     if (ranges_overlap(to, bytes, from, bytes))

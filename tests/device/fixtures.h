@@ -7,7 +7,8 @@
 #include "device/device.h"
 #include "support/test.h"
 
-/* Two devices whose back ends offer only what is compulsory, and whose memory faults when the CPU touches it. */
+/* Two devices whose back ends offer only what is compulsory, and whose memory faults when the CPU touches it.
+ */
 tutti_device *bare_device(int which);
 
 /* While set, the bare devices' copies fail. */

@@ -67,7 +67,8 @@ static int set_up(void **state)
 
 /* With `held`, the data is written only after the copies are queued: a copy that read it early would carry
  * the last round's, and one that made the caller wait for the stream would never return. */
-static void check_pair(const memory_kind *from, const memory_kind *to, size_t bytes, tutti_stream *stream, bool held)
+static void check_pair(const memory_kind *from, const memory_kind *to, size_t bytes, tutti_stream *stream,
+                       bool held)
 {
     static size_t round;
     const char *expected = pattern + ++round;
@@ -153,7 +154,8 @@ static void a_failed_copy_reaches_the_caller(void **state)
     (void)state;
     assert_ok(tutti_stream_create(bare_device(0), &stream));
     bare_copies_fail = true;
-    assert_fails(tutti_memcpy(kinds[3].buffers[0], bare, 8, NULL), TUTTI_ERR_DEVICE, "bare:0 failed to copy 8");
+    assert_fails(tutti_memcpy(kinds[3].buffers[0], bare, 8, NULL), TUTTI_ERR_DEVICE,
+                 "bare:0 failed to copy 8");
     assert_ok(tutti_memcpy(bare, sent, 5, stream));
     assert_ok(tutti_memcpy(back, pattern, 64, stream));
     assert_fails(tutti_stream_wait(stream), TUTTI_ERR_DEVICE, "bare:0 failed to copy 5");

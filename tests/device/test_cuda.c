@@ -3,6 +3,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "device/cache_folder.h"
 #include "device/cuda/cuda.h"
 #include "device/fixtures.h"
 #include "device/vendor.h"
@@ -52,7 +53,8 @@ static void the_programs_own_memory_is_recognised(void **state)
     assert_ok(tutti_device_open("cuda", &card));
     assert_ok(memory_locate("recv", memory + 10, 990, &owner));
     assert_ptr_equal(owner, card);
-    assert_fails(memory_locate("recv", memory + 10, 991, &owner), TUTTI_ERR_ARGUMENT, "on cuda:0 ends after 990");
+    assert_fails(memory_locate("recv", memory + 10, 991, &owner), TUTTI_ERR_ARGUMENT,
+                 "on cuda:0 ends after 990");
     cuda_driver.release((uintptr_t)memory);
 }
 
@@ -184,7 +186,8 @@ static void a_free_that_was_put_off_is_made_up(void **state)
     tutti_stream_destroy(stream);
 }
 
-/* A hold here would never end: cudaFree would wait for it, and keep the CPU stream's copy out of the driver. */
+/* A hold here would never end: cudaFree would wait for it, and keep the CPU stream's copy out of the driver.
+ */
 static void the_program_may_free_after_following_a_cpu_stream(void **state)
 {
     tutti_stream *host = new_stream(device_cpu()), *stream = new_stream(card);
@@ -321,5 +324,5 @@ int main(void)
 
     if (!vendor_start())
         test_require_cuda();
-    return cmocka_run_group_tests(tests, NULL, NULL);
+    return cmocka_run_group_tests(tests, cache_folder_create, cache_folder_remove);
 }

@@ -1,4 +1,5 @@
-/* Sharing card memory. A child, forked before CUDA starts, allocates and exports on request; the tests import. */
+/* Sharing card memory. A child, forked before CUDA starts, allocates and exports on request; the tests
+ * import. */
 #include <stdlib.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
@@ -147,6 +148,26 @@ static void reused_addresses_give_the_new_memory(void **state)
     }
 }
 
+static void a_stale_mapping_does_not_wait_for_a_held_stream(void **state)
+{
+    message old = allocate_there(32 * MIB);
+    tutti_stream *stream;
+    stream_gate gate;
+
+    (void)state;
+    assert_ok(tutti_stream_create(card, &stream));
+    void *stale = import_checked(&old);
+    ask(old, FREE);
+    message fresh = allocate_there(32 * MIB);
+    gate_shut(&gate, stream);
+    import_checked(&fresh);
+    gate_open(&gate, 0);
+    tutti_stream_destroy(stream);
+    assert_int_equal(is_mapped(stale), fresh.address != old.address);
+    gate_destroy(&gate);
+    ask(fresh, FREE);
+}
+
 static void the_exporter_learns_what_it_has_freed(void **state)
 {
     message kept = allocate_there(4 * MIB), freed = allocate_there(4 * MIB);
@@ -213,6 +234,7 @@ int main(void)
         cmocka_unit_test(only_plain_card_memory_is_exported),
         cmocka_unit_test(neighbours_in_one_block_are_told_apart),
         cmocka_unit_test(reused_addresses_give_the_new_memory),
+        cmocka_unit_test(a_stale_mapping_does_not_wait_for_a_held_stream),
         cmocka_unit_test(the_exporter_learns_what_it_has_freed),
         cmocka_unit_test(each_cursor_sees_a_tutti_free_at_once),
         cmocka_unit_test(the_last_release_unmaps_once_no_stream_is_held),

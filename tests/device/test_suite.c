@@ -272,7 +272,8 @@ static void *copy_in_rounds(void *argument)
     for (int sent = self->first; sent < self->first + ROUNDS; sent++) {
         int back = -1;
         void *memory = NULL;
-        if (!tutti_malloc(device, sizeof sent, &memory) && !tutti_memcpy(memory, &sent, sizeof sent, self->shared) &&
+        if (!tutti_malloc(device, sizeof sent, &memory) &&
+            !tutti_memcpy(memory, &sent, sizeof sent, self->shared) &&
             !tutti_memcpy(&back, memory, sizeof back, self->shared) && !tutti_stream_wait(self->shared))
             self->right += back == sent;
         tutti_free(memory);

@@ -17,9 +17,12 @@ void cuda_context_drain(tutti_device *device);
 /* Lets streams and kernels reach host memory, at the returned device address. Threads may register the same
  * range more than once. */
 tutti_status cuda_host_register(tutti_device *device, void *start, size_t bytes, uint64_t *address);
+
+/* The last user's call waits for all work in the context, as loading a kernel does. */
 void cuda_host_unregister(tutti_device *device, void *start);
 
-/* A step on a 64-bit word of registered host memory. */
+/* A step on a 64-bit word of registered host memory. An awaited word must never shrink: the stream counts as
+ * held, and frees are put off, for as long as it is below the value. */
 typedef struct {
     enum {
         CUDA_FLAG_WRITE, /* after the stream's earlier work */

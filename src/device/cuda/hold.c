@@ -4,6 +4,8 @@
 
 #include "device/cpu/cpu.h"
 
+#define QUIET_SECONDS 2.0
+
 enum { BATCH_LIMIT = 255, GATES_AT_ONCE = 128 };
 
 typedef struct registration {
@@ -85,6 +87,18 @@ void quiet_end(void)
     pthread_mutex_unlock(&hold_lock);
 }
 
+bool quiet_await(void)
+{
+    double deadline = clock_now() + QUIET_SECONDS;
+
+    while (!quiet_begin()) {
+        if (clock_now() > deadline)
+            return false;
+        clock_sleep(1e-3);
+    }
+    return true;
+}
+
 static registration **find_registration(const tutti_device *device, const void *start)
 {
     registration **link = &registrations;
@@ -155,8 +169,11 @@ void cuda_host_unregister(tutti_device *device, void *start)
         if (last)
             sift_holds(range);
         pthread_mutex_unlock(&hold_lock);
+        bool quiet = last && quiet_await();
         if (last)
             CARD_UNDO(device, cuda_driver.host_unregister(start));
+        if (quiet)
+            quiet_end();
         free(range);
     }
     pthread_mutex_unlock(&registration_lock);

@@ -71,38 +71,52 @@ static void unmap_unwanted(void)
     any_unwanted = false;
 }
 
+static void unmap_if_quiet(void)
+{
+    if (any_unwanted && quiet_begin()) {
+        unmap_unwanted();
+        quiet_end();
+    }
+}
+
 void ipc_tidy(void)
 {
     if (LIKELY(!atomic_load_explicit(&any_unwanted, memory_order_relaxed)))
         return;
     pthread_mutex_lock(&lock);
-    if (quiet_begin()) {
-        unmap_unwanted();
-        quiet_end();
-    }
+    unmap_if_quiet();
     pthread_mutex_unlock(&lock);
 }
 
 /* Two allocations of one process overlap only if the older was freed. */
-static bool give_up_replaced(const cuda_export *exported)
+static void give_up_replaced(const cuda_export *exported)
 {
-    bool any = false;
-
     for (size_t i = 0; i < mapping_count; i++) {
         mapping *entry = &mappings[i];
         if (entry->process == exported->process && entry->base < exported->base + exported->bytes &&
-            exported->base < entry->base + entry->bytes) {
+            exported->base < entry->base + entry->bytes)
             give_up(entry);
-            any = true;
-        }
     }
-    return any;
+}
+
+/* Mapping does not wait for held streams, but unmapping does. So stale mappings go first only when no stream
+ * is held, or if the driver refuses the new one beside them. */
+static cu_result open_handle(const cuda_export *exported, cu_address *mapped)
+{
+    cu_ipc_handle handle;
+
+    give_up_replaced(exported);
+    unmap_if_quiet();
+    memcpy(&handle, exported->handle, sizeof handle);
+    cu_result result = cuda_driver.ipc_open(mapped, handle, IPC_ENABLE_PEER_ACCESS);
+    if (!result || !any_unwanted)
+        return result;
+    unmap_unwanted();
+    return cuda_driver.ipc_open(mapped, handle, IPC_ENABLE_PEER_ACCESS);
 }
 
 static tutti_status map_new(tutti_device *device, const cuda_export *exported, cu_address *mapped)
 {
-    cu_ipc_handle handle;
-
     if (mapping_count == mapping_capacity) {
         size_t capacity = size_max(16, 2 * mapping_capacity);
         mapping *larger = realloc(mappings, capacity * sizeof *larger);
@@ -111,11 +125,7 @@ static tutti_status map_new(tutti_device *device, const cuda_export *exported, c
         mappings = larger;
         mapping_capacity = capacity;
     }
-    if (give_up_replaced(exported))
-        unmap_unwanted();
-    memcpy(&handle, exported->handle, sizeof handle);
-    TRY(CARD_CALL(device, "map another process's memory",
-                  cuda_driver.ipc_open(mapped, handle, IPC_ENABLE_PEER_ACCESS)));
+    TRY(CARD_CALL(device, "map another process's memory", open_handle(exported, mapped)));
     size_t place = place_of(exported->process, exported->buffer_id);
     memmove(&mappings[place + 1], &mappings[place], (mapping_count - place) * sizeof *mappings);
     mappings[place] = (mapping){

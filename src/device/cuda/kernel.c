@@ -2,7 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "device/cuda/card.h"
+#include "device/cuda/hold.h"
 
 typedef struct loaded_module {
     tutti_device *device;
@@ -42,6 +42,27 @@ static cuda_kernel *find_kernel(loaded_module *module, const char *name)
     return kernel;
 }
 
+static cu_result load_binary(cu_module *module, const void *binary)
+{
+    bool quiet = quiet_await();
+    cu_result result = cuda_driver.module_load(module, binary);
+
+    if (quiet)
+        quiet_end();
+    return result;
+}
+
+/* The driver may have left the loading of the kernel's code until now. */
+static cu_result load_function(cu_function *function, cu_module module, const char *name)
+{
+    bool quiet = quiet_await();
+    cu_result result = cuda_driver.module_function(function, module, name);
+
+    if (quiet)
+        quiet_end();
+    return result;
+}
+
 static tutti_status load_module(tutti_device *device, const char *source, loaded_module **module)
 {
     size_t source_bytes = strlen(source) + 1, bytes;
@@ -49,9 +70,8 @@ static tutti_status load_module(tutti_device *device, const char *source, loaded
 
     TRY(cuda_compile(source, card_of(device)->architecture, &binary, &bytes));
     loaded_module *made = calloc(1, sizeof *made + source_bytes);
-    tutti_status status =
-        made ? CARD_CALL(device, "load a kernel", cuda_driver.module_load(&made->native, binary))
-             : error_no_memory("a kernel");
+    tutti_status status = made ? CARD_CALL(device, "load a kernel", load_binary(&made->native, binary))
+                               : error_no_memory("a kernel");
     free(binary);
     if (status) {
         free(made);
@@ -76,8 +96,7 @@ static tutti_status load_kernel(tutti_device *device, const char *source, const 
     if (!found) {
         if (!module)
             TRY(load_module(device, source, &module));
-        tutti_status status =
-            CARD_CALL(device, "load it", cuda_driver.module_function(&function, module->native, name));
+        tutti_status status = CARD_CALL(device, "load it", load_function(&function, module->native, name));
         if (status)
             return error_set(status, "the extern \"C\" kernel \"%s\" on %s", name, tutti_last_error());
         found = malloc(sizeof *found + name_bytes);

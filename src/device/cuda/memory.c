@@ -54,15 +54,14 @@ static cu_result allocate(cu_address *address, size_t bytes)
 {
     double deadline = clock_now() + RECLAIM_SECONDS;
 
-    card_tidy();
-    cu_result result = cuda_driver.allocate(address, bytes);
-    while (result == DRIVER_OUT_OF_MEMORY && pending_frees && clock_now() < deadline) {
-        clock_sleep(5e-3);
+    for (;;) {
         card_tidy();
-        if (!pending_frees)
-            result = cuda_driver.allocate(address, bytes);
+        bool last_try = !pending_frees || clock_now() > deadline;
+        cu_result result = cuda_driver.allocate(address, bytes);
+        if (result != DRIVER_OUT_OF_MEMORY || last_try)
+            return result;
+        clock_sleep(5e-3);
     }
-    return result;
 }
 
 tutti_status card_allocate(tutti_device *device, size_t bytes, void **pointer)
