@@ -7,7 +7,13 @@
 #include "base/error.h"
 #include "base/settings.h"
 
+#if defined(__x86_64__)
+const simd_set *const simd_sets[] = {&simd_avx512, &simd_avx2, &simd_plain, NULL};
+#elif defined(__AARCH64EL__)
+const simd_set *const simd_sets[] = {&simd_neon, &simd_plain, NULL};
+#else
 const simd_set *const simd_sets[] = {&simd_plain, NULL};
+#endif
 
 static _Atomic(const simd_set *) chosen;
 static saved_error refusal;
