@@ -119,8 +119,10 @@ static bool split_number(const char *input, long double *number, char *unit, siz
     for (; isdigit((unsigned char)*input); input++, digits++)
         *number = *number * 10 + (*input - '0');
     if (*input == '.') {
-        for (input++; isdigit((unsigned char)*input); input++, digits++, scale *= 10)
+        for (input++; isdigit((unsigned char)*input); input++, digits++) {
             *number = *number * 10 + (*input - '0');
+            scale *= 10;
+        }
     }
     *number /= scale;
     while (isspace((unsigned char)*input))

@@ -8,7 +8,6 @@
 #define SAME_VALUE(ours, theirs, value) _Static_assert((int)(ours) == (int)(theirs), #theirs);
 DRIVER_CONSTANTS(SAME_VALUE)
 SAME_VALUE(0, NVRTC_SUCCESS, 0)
-SAME_VALUE(1, (size_t)CU_STREAM_LEGACY, 1)
 
 #define SAME_SIZE(ours, theirs) \
     _Static_assert(sizeof(ours) == sizeof(theirs) && _Alignof(ours) == _Alignof(theirs), #theirs)

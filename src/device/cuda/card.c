@@ -42,7 +42,7 @@ static tutti_status start_driver(int *count)
                          "NVIDIA's driver, and keep the toolkit's stubs folder out of LD_LIBRARY_PATH");
     if (!result)
         result = cuda_driver.card_count(count);
-    if (result == DRIVER_NO_DEVICE || (!result && *count == 0)) {
+    if (result == DRIVER_NO_DEVICE || (!result && *count < 1)) {
         const char *visible = getenv("CUDA_VISIBLE_DEVICES");
         return visible
                    ? error_set(TUTTI_ERR_DEVICE, "CUDA_VISIBLE_DEVICES is \"%s\", and shows no card", visible)

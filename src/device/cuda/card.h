@@ -2,6 +2,8 @@
 #ifndef DEVICE_CUDA_CARD_H
 #define DEVICE_CUDA_CARD_H
 
+#include <stdlib.h>
+
 #include "device/backend.h"
 #include "device/cuda/cuda.h"
 #include "device/cuda/driver.h"
@@ -34,6 +36,18 @@ static inline tutti_status card_status(const tutti_device *device, cu_result res
     return driver_status(result, device->info.name, action);
 }
 
+/* Returns the array with twice the capacity; or null, leaving both as they were. */
+static inline void *grow_array(void *array, size_t *capacity, size_t element_bytes)
+{
+    size_t doubled = size_max(32, 2 * *capacity);
+    void *larger = realloc(array, doubled * element_bytes);
+
+    if (larger)
+        *capacity = doubled;
+    return larger;
+}
+
+/* As cuda_context_push, without describing a failure. */
 cu_result card_enter(const tutti_device *device, bool *pushed);
 
 /* Evaluates `call`, which gives a cu_result, in the card's context. `action` completes "can't ...". */

@@ -60,12 +60,10 @@ static tutti_status note_hold(const _Atomic uint64_t *word, uint64_t value)
     if (hold_count == hold_capacity) {
         sift_holds(NULL);
         if (2 * hold_count >= hold_capacity) {
-            size_t capacity = size_max(64, 2 * hold_capacity);
-            hold *larger = realloc(holds, capacity * sizeof *larger);
+            hold *larger = grow_array(holds, &hold_capacity, sizeof *larger);
             if (!larger)
                 return error_no_memory("the list of held streams");
             holds = larger;
-            hold_capacity = capacity;
         }
     }
     holds[hold_count++] = (hold){word, value};

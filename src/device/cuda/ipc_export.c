@@ -93,12 +93,10 @@ static bool export_new(tutti_device *device, const pointer_facts *facts, cuda_ex
         return false;
     retire(0);
     if (export_count == export_capacity) {
-        size_t capacity = size_max(16, 2 * export_capacity);
-        cuda_export *larger = realloc(exports, capacity * sizeof *larger);
+        cuda_export *larger = grow_array(exports, &export_capacity, sizeof *larger);
         if (!larger)
             return false;
         exports = larger;
-        export_capacity = capacity;
     }
     size_t place = place_of(facts->buffer_id);
     *out = (cuda_export){cuda_ipc_identity(), facts->buffer_id, facts->start, facts->bytes, {0}};

@@ -118,12 +118,10 @@ static cu_result open_handle(const cuda_export *exported, cu_address *mapped)
 static tutti_status map_new(tutti_device *device, const cuda_export *exported, cu_address *mapped)
 {
     if (mapping_count == mapping_capacity) {
-        size_t capacity = size_max(16, 2 * mapping_capacity);
-        mapping *larger = realloc(mappings, capacity * sizeof *larger);
+        mapping *larger = grow_array(mappings, &mapping_capacity, sizeof *larger);
         if (!larger)
             return error_no_memory("the list of other processes' memory");
         mappings = larger;
-        mapping_capacity = capacity;
     }
     TRY(CARD_CALL(device, "map another process's memory", open_handle(exported, mapped)));
     size_t place = place_of(exported->process, exported->buffer_id);
