@@ -21,8 +21,11 @@ typedef struct {
 static uint32_t combination(evaluation *e, uint32_t left, uint32_t right)
 {
     flow_value *values = e->flow.values;
-    size_t at = hash_mix(left, right) & e->table_mask;
 
+    if (values[right].rank < values[left].rank)
+        return combination(e, right, left);
+
+    size_t at = hash_mix(left, right) & e->table_mask;
     for (; e->table[at] != FLOW_NONE; at = (at + 1) & e->table_mask) {
         if (values[e->table[at]].left == left && values[e->table[at]].right == right)
             return e->table[at];

@@ -6,7 +6,8 @@
 
 #define FLOW_NONE UINT32_MAX
 
-/* An input slice, or two values combined. Equal expressions are one value, so their numbers compare. */
+/* An input slice, or two values combined. Equal expressions are one value, so their numbers compare.
+ * Every operation gives the same bits with its operands exchanged, so the lower rank's stands on the left. */
 typedef struct {
     uint32_t left, right; /* FLOW_NONE for an input slice */
     int32_t rank;         /* the slice; for a combination, its leftmost one */

@@ -1,0 +1,263 @@
+/* `tutti check`: proves the algorithms that ship. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "algorithm/algorithm.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "command.h"
+#include "options.h"
+#include "plan/check.h"
+#include "plan/fault.h"
+#include "transport/arena.h"
+
+enum { EVERY_ROOT_UP_TO = 64, NAME_WIDTH = 18, CELL_WIDTH = 7 };
+
+typedef struct {
+    algorithm_set algorithms;
+    bool collectives[COLLECTIVE_COUNT];
+    bool sizes[MAX_RANKS + 1];
+} request;
+
+/* Of one algorithm's form of one collective. */
+typedef struct {
+    size_t plans;
+    bool any_order;
+    saved_error failure;
+} outcome;
+
+/* "8" or "1..64". */
+static tutti_status parse_range(char *range, bool *sizes)
+{
+    char *dots = strstr(range, "..");
+    int least, most;
+
+    if (dots)
+        *dots = '\0';
+    TRY(parse_int("-n", range, 1, MAX_RANKS, &least));
+    TRY(parse_int("-n", dots ? dots + 2 : range, 1, MAX_RANKS, &most));
+    if (most < least)
+        return error_set(TUTTI_ERR_ARGUMENT, "-n: the range %d..%d is empty; write the lower end first",
+                         least, most);
+    for (int size = least; size <= most; size++)
+        sizes[size] = true;
+    return TUTTI_OK;
+}
+
+static tutti_status parse_sizes(const char *input, bool *sizes)
+{
+    char *copy = strdup(input), *rest = copy;
+    tutti_status status = copy ? TUTTI_OK : error_no_memory("the rank counts");
+
+    while (rest && status == TUTTI_OK)
+        status = parse_range(strsep(&rest, ","), sizes);
+    free(copy);
+    return status;
+}
+
+/* "allgatherv" and its like run the plans of the plain forms. */
+static tutti_status parse_collective(const char *name, collective *kind)
+{
+    for (int i = 0; i < COLLECTIVE_COUNT; i++) {
+        const collective_info *info = &collective_table[i];
+        char unequal[32];
+        snprintf(unequal, sizeof unequal, "%sv", info->name);
+        if ((blocks_per_rank(info->input) || blocks_per_rank(info->output)) && names_match(name, unequal))
+            name = info->name;
+    }
+    return collective_parse(name, kind);
+}
+
+static tutti_status choose_collective(const char *name, request *asked)
+{
+    const algorithm *lacking = algorithm_table[0];
+    algorithm_set serving = 0;
+    collective kind;
+
+    TRY(parse_collective(name, &kind));
+    if (kind == COLLECTIVE_SEND && !asked->sizes[2])
+        return error_set(TUTTI_ERR_ARGUMENT, "a send has 2 ranks, which -n leaves out");
+    for (int i = 0; i < algorithm_count; i++) {
+        if (!(asked->algorithms >> i & 1))
+            continue;
+        if (algorithm_table[i]->forms[kind].build)
+            serving |= 1U << i;
+        else
+            lacking = algorithm_table[i];
+    }
+    asked->algorithms = serving;
+    asked->collectives[kind] = true;
+    return serving ? TUTTI_OK : algorithm_refuse(lacking, kind);
+}
+
+static tutti_status read_request(int argc, char **argv, request *asked)
+{
+    const char *algorithm_name = NULL, *collective_name = NULL, *sizes = "1..64";
+    const option options[] = {
+        {'a', "algorithm", "NAME", "only this algorithm", .string = &algorithm_name},
+        {'c', "collective", "NAME", "only this collective", .string = &collective_name},
+        {'n', "ranks", "COUNTS", "N, A..B or a comma list of those, up to 1024 (default 1..64)",
+         .string = &sizes},
+    };
+    const syntax form = {
+        "[--algorithm NAME] [--collective NAME] [-n COUNTS]",
+        "Proves that the algorithms' plans have no deadlock, no race, nothing out of bounds and no wrong\n"
+        "result, under every schedule, in place or not. Up to 64 ranks it takes every root; beyond, the\n"
+        "first two, the middle and the last. Exit status: 0 proven, 1 a fault, 2 unusable input.",
+        options, ARRAY_LENGTH(options), 0};
+
+    options_parse(&form, argc, argv);
+    TRY(parse_sizes(sizes, asked->sizes));
+    asked->algorithms = (1U << algorithm_count) - 1;
+    if (algorithm_name)
+        TRY(algorithm_parse(algorithm_name, &asked->algorithms));
+    if (collective_name)
+        return choose_collective(collective_name, asked);
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++)
+        asked->collectives[kind] = kind != COLLECTIVE_SEND || asked->sizes[2];
+    return TUTTI_OK;
+}
+
+static bool takes_root(collective kind, int size, int root)
+{
+    if (kind == COLLECTIVE_SEND && size != 2)
+        return false;
+    if (!collective_table[kind].rooted)
+        return root == 0;
+    return size <= EVERY_ROOT_UP_TO || root < 2 || root == size / 2 || root == size - 1;
+}
+
+static tutti_status prove_call(const algorithm *which, const plan_call *call, outcome *result)
+{
+    plan *p;
+    plan_verdict verdict;
+
+    TRY(algorithm_build(which, call, &p));
+    tutti_status status = plan_check(p, &verdict);
+    plan_destroy(p);
+    TRY(status);
+    if (!verdict.canonical && !which->forms[call->kind].any_order)
+        return plan_fault(WRONG_RESULT "the plan leaves the canonical order, which the algorithm promises");
+    if (!verdict.own_buffers_only || !verdict.writes_after_wait)
+        return plan_fault(OUT_OF_BOUNDS
+                          "the plan uses a peer's input or output, or writes to a peer's scratch "
+                          "without waiting for that peer, which no algorithm that ships may do");
+    result->plans++;
+    result->any_order |= !verdict.canonical;
+    return TUTTI_OK;
+}
+
+/* Stops at the first failure, which is the one with the fewest ranks. */
+static void prove_form(const request *asked, const algorithm *which, collective kind, outcome *result)
+{
+    for (int size = 1; size <= MAX_RANKS && which->forms[kind].build; size++) {
+        for (int root = 0; root < size && asked->sizes[size]; root++) {
+            if (!takes_root(kind, size, root))
+                continue;
+            tutti_status status = prove_call(which, &(plan_call){kind, size, root}, result);
+            if (status != TUTTI_OK) {
+                error_save(&result->failure,
+                           error_set(status, "%s %s, %d ranks, root %d: %s", which->name,
+                                     collective_table[kind].name, size, root, tutti_last_error()));
+                return;
+            }
+        }
+    }
+}
+
+static const char *cell_text(const outcome *result)
+{
+    if (result->failure.status != TUTTI_OK)
+        return result->failure.status == TUTTI_ERR_PLAN ? "FAULT" : "?";
+    return !result->plans ? "-" : result->any_order ? "proven*" : "proven";
+}
+
+static void print_row(const request *asked, const char *name, const char *const *cells)
+{
+    int padding = NAME_WIDTH - printf("%s", name);
+
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        if (asked->collectives[kind]) {
+            printf("%*s %s", padding, "", cells[kind]);
+            padding = (int)(size_max(strlen(collective_table[kind].name), CELL_WIDTH) - strlen(cells[kind]));
+        }
+    }
+    printf("\n");
+}
+
+typedef struct {
+    size_t plans, faults, unfinished;
+    bool reduces, any_order;
+} totals;
+
+static void prove_algorithm(const request *asked, const algorithm *which, totals *sum)
+{
+    outcome results[COLLECTIVE_COUNT] = {0};
+    const char *cells[COLLECTIVE_COUNT];
+
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        if (asked->collectives[kind])
+            prove_form(asked, which, (collective)kind, &results[kind]);
+        cells[kind] = cell_text(&results[kind]);
+    }
+    print_row(asked, which->name, cells);
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        const outcome *result = &results[kind];
+        sum->plans += result->plans;
+        sum->reduces |= result->plans && collective_table[kind].reduces;
+        sum->any_order |= result->any_order;
+        if (result->failure.status == TUTTI_OK)
+            continue;
+        printf("  %s\n", result->failure.text);
+        if (result->failure.status == TUTTI_ERR_PLAN)
+            sum->faults++;
+        else
+            sum->unfinished++;
+    }
+    fflush(stdout);
+}
+
+static void print_sizes(const bool *sizes)
+{
+    const char *separator = "";
+
+    for (int size = 1; size <= MAX_RANKS; size++) {
+        if (!sizes[size])
+            continue;
+        int first = size;
+        while (size < MAX_RANKS && sizes[size + 1])
+            size++;
+        printf("%s%d", separator, first);
+        if (size > first)
+            printf("..%d", size);
+        separator = ",";
+    }
+}
+
+int command_check(int argc, char **argv)
+{
+    request asked = {0};
+    totals sum = {0};
+    const char *headings[COLLECTIVE_COUNT];
+
+    if (read_request(argc, argv, &asked) != TUTTI_OK)
+        return complain(EXIT_USAGE, "%s", tutti_last_error());
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++)
+        headings[kind] = collective_table[kind].name;
+    print_row(&asked, "algorithm", headings);
+    for (int i = 0; i < algorithm_count; i++) {
+        if (asked.algorithms >> i & 1)
+            prove_algorithm(&asked, algorithm_table[i], &sum);
+    }
+    if (sum.faults)
+        return complain(EXIT_FAULT, "faulty plans: %zu", sum.faults);
+    if (sum.unfinished)
+        return complain(EXIT_USAGE, "plans that could not be checked: %zu", sum.unfinished);
+    printf("\n%zu plan%s proven, for -n ", sum.plans, sum.plans == 1 ? "" : "s");
+    print_sizes(asked.sizes);
+    printf(".%s\n", sum.any_order ? " * leaves the canonical order; other reductions keep it."
+                    : sum.reduces ? " Every reduction keeps the canonical order."
+                                  : "");
+    return EXIT_SUCCESS;
+}
