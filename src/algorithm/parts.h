@@ -3,12 +3,23 @@
 #define ALGORITHM_PARTS_H
 
 #include "algorithm/algorithm.h"
+#include "base/util.h"
 #include "plan/builder.h"
 
 /* Among plans of equal cost, the earlier algorithm is the simpler. */
 #define ALGORITHM_LIST(X) \
     X(one_shot)           \
-    X(two_shot)
+    X(two_shot)           \
+    X(binomial_tree)      \
+    X(recursive_doubling) \
+    X(halving_doubling)   \
+    X(bruck)              \
+    X(pairwise)           \
+    X(circulant)          \
+    X(ring)               \
+    X(two_way_ring)       \
+    X(double_binary_tree) \
+    X(chain)
 
 #define X(name) extern const algorithm algorithm_##name;
 ALGORITHM_LIST(X)
@@ -22,6 +33,42 @@ static inline int rank_after(int rank, int distance, int size)
     return after < 0 ? after + size : after >= size ? after - size : after;
 }
 
+/* How often one must double to reach `size`. */
+static inline double doublings(int size)
+{
+    return log2_up((size_t)size);
+}
+
+/* The ranks [first, end): a subtree of the canonical order. */
+typedef struct {
+    int first, end;
+} rank_run;
+
+/* The aligned run of `span` ranks around `rank`, cut off at `size`. `span` is a power of two. */
+static inline rank_run run_around(int rank, int span, int size)
+{
+    int first = rank & -span;
+
+    return (rank_run){first, first + span < size ? first + span : size};
+}
+
+/* The run that the canonical order joins with that one. It may lie beyond the last rank. */
+static inline rank_run run_beside(int rank, int span, int size)
+{
+    return run_around(rank ^ span, span, size);
+}
+
+static inline int run_length(rank_run run)
+{
+    return run.end > run.first ? run.end - run.first : 0;
+}
+
+/* Where a rank's running sum goes on: in place, once it has left the input for a slot. */
+static inline plan_slice partial_slot(plan_builder *builder, plan_slice sum)
+{
+    return sum.buffer == PLAN_SCRATCH ? sum : plan_slot(builder);
+}
+
 /* Stages input slice `from` and keeps it as output slice `to`, in adjacent steps that an engine fuses. */
 static inline plan_slice stage_and_keep(plan_builder *builder, int from, int to)
 {
@@ -31,6 +78,23 @@ static inline plan_slice stage_and_keep(plan_builder *builder, int from, int to)
     return staged;
 }
 
+/* Copies slices[i] to output slice i, for every rank i but this one. */
+static inline void keep_others(plan_builder *builder, int rank, int size, const plan_slice *slices)
+{
+    for (int i = 1; i < size; i++)
+        plan_copy(builder, output_slice(rank_after(rank, i, size)), slices[rank_after(rank, i, size)]);
+}
+
+/* Notifies the rank `distance` ahead, and awaits the one as far behind. */
+static inline void shift_word(plan_builder *builder, int rank, int size, int distance)
+{
+    plan_notify(builder, rank_after(rank, distance, size));
+    plan_await(builder, rank_after(rank, -distance, size));
+}
+
+/* The workspace has, by rank, the blocks of the `held` ranks from this one on. Adds the next `count`. */
+void shift_blocks(plan_builder *builder, int rank, int size, int held, int count);
+
 /* Sends input slice i to rank i. Returns every rank's slice for this one, in the workspace. */
 plan_slice *direct_exchange(plan_builder *builder, int rank, int size);
 
@@ -39,5 +103,23 @@ void direct_share(plan_builder *builder, int rank, int size, plan_slice mine);
 
 /* At the root, copies rank i's `mine` to output slice i, for all ranks but itself. */
 void direct_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine);
+
+/* The same, along a binomial tree. */
+void binomial_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine);
+
+/* Returns the root's input slice `rank`, handed down a binomial tree. */
+plan_slice binomial_deal(plan_builder *builder, const plan_call *call, int rank);
+
+/* The barrier in which runs of 1, 2, 4... ranks hear of their neighbours. */
+void butterfly_barrier(plan_builder *builder, const plan_call *call, int rank);
+
+/* Costs that several algorithms have: log2(size) hops, to move nothing or to gather a block of each rank. */
+algorithm_cost cost_doubling_barrier(int size);
+algorithm_cost cost_doubling_allgather(int size);
+
+/* And size - 1 hops, to move nothing, to gather, or to exchange a block with each rank. */
+algorithm_cost cost_stepwise_barrier(int size);
+algorithm_cost cost_stepwise_allgather(int size);
+algorithm_cost cost_stepwise_exchange(int size);
 
 #endif

@@ -1,0 +1,191 @@
+/* Neighbouring runs of 1, 2, 4... ranks join, as in the canonical order. A run is led by its first rank, or
+ * by the root if it has the root; so the tree is never rotated, and any root keeps the order. */
+#include "algorithm/tree.h"
+
+typedef struct {
+    tree_node node;
+    rank_run led, led_by_child[TREE_MAX_CHILDREN];
+} binomial_node;
+
+static int leader(rank_run run, int root)
+{
+    return run.first <= root && root < run.end ? root : run.first;
+}
+
+static binomial_node find_place(const plan_call *call, int rank)
+{
+    binomial_node place = {.node.parent = NO_PARENT, .led = {rank, rank + 1}};
+
+    for (int span = 1; span < call->size && place.node.parent == NO_PARENT; span *= 2) {
+        rank_run other = run_beside(rank, span, call->size), joined = run_around(rank, 2 * span, call->size);
+        if (leader(joined, call->root) != rank) {
+            place.node.parent = leader(joined, call->root);
+        } else if (run_length(other)) {
+            place.led = joined;
+            place.led_by_child[place.node.child_count] = other;
+            place.node.children[place.node.child_count++] = other.first;
+        }
+    }
+    return place;
+}
+
+static void send_run(plan_builder *builder, int peer, rank_run run, const plan_slice *slices)
+{
+    for (int i = run.first; i < run.end; i++)
+        plan_send(builder, peer, slices[i]);
+}
+
+static void receive_run(plan_builder *builder, int peer, rank_run run, plan_slice *slices)
+{
+    for (int i = run.first; i < run.end; i++)
+        slices[i] = plan_receive(builder, peer);
+}
+
+/* Returns, in the workspace, the `mine` of each rank that this one leads. */
+static plan_slice *gather_up(plan_builder *builder, const binomial_node *place, int rank, plan_slice mine)
+{
+    plan_slice *slices = plan_workspace(builder);
+
+    slices[rank] = mine;
+    for (int child = 0; child < place->node.child_count; child++)
+        receive_run(builder, place->node.children[child], place->led_by_child[child], slices);
+    if (place->node.parent != NO_PARENT)
+        send_run(builder, place->node.parent, place->led, slices);
+    return slices;
+}
+
+/* Brings each rank i the root's slices[i]. */
+static void scatter_down(plan_builder *builder, const binomial_node *place, plan_slice *slices)
+{
+    if (place->node.parent != NO_PARENT)
+        receive_run(builder, place->node.parent, place->led, slices);
+    for (int child = place->node.child_count; child-- > 0;)
+        send_run(builder, place->node.children[child], place->led_by_child[child], slices);
+}
+
+void binomial_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine)
+{
+    binomial_node place = find_place(call, rank);
+    const plan_slice *slices = gather_up(builder, &place, rank, mine);
+
+    if (rank == call->root)
+        keep_others(builder, rank, call->size, slices);
+}
+
+plan_slice binomial_deal(plan_builder *builder, const plan_call *call, int rank)
+{
+    binomial_node place = find_place(call, rank);
+    plan_slice *slices = plan_workspace(builder);
+
+    for (int i = 0; i < call->size && rank == call->root; i++)
+        slices[i] = input_slice(i);
+    scatter_down(builder, &place, slices);
+    return slices[rank];
+}
+
+static void whole_block(plan_builder *builder, const plan_call *call, int rank)
+{
+    binomial_node place = find_place(call, rank);
+
+    tree_build(builder, call->kind, &place.node, 0);
+}
+
+static void reduce_scatter(plan_builder *builder, const plan_call *call, int rank)
+{
+    binomial_node place = find_place(call, rank);
+    plan_slice *sums = tree_sum(builder, &place.node, 0, call->size, false);
+
+    scatter_down(builder, &place, sums);
+    plan_copy(builder, output_slice(0), sums[rank]);
+}
+
+static void allgather(plan_builder *builder, const plan_call *call, int rank)
+{
+    binomial_node place = find_place(call, rank);
+    plan_slice *blocks = gather_up(builder, &place, rank, stage_and_keep(builder, 0, rank));
+    rank_run all = {0, call->size};
+
+    if (place.node.parent != NO_PARENT)
+        receive_run(builder, place.node.parent, all, blocks);
+    for (int child = place.node.child_count; child-- > 0;)
+        send_run(builder, place.node.children[child], all, blocks);
+    keep_others(builder, rank, call->size, blocks);
+}
+
+static void gather(plan_builder *builder, const plan_call *call, int rank)
+{
+    if (rank == call->root)
+        plan_copy(builder, output_slice(rank), input_slice(0));
+    binomial_collect(builder, call, rank, input_slice(0));
+}
+
+static void scatter(plan_builder *builder, const plan_call *call, int rank)
+{
+    plan_copy(builder, output_slice(0), binomial_deal(builder, call, rank));
+}
+
+static double depth(int size)
+{
+    return doublings(size + 1) - 1;
+}
+
+static algorithm_cost cost_reduce(int size)
+{
+    return (algorithm_cost){depth(size), doublings(size), 1 + (size > 2 && size == 3),
+                            3 * doublings(size) - 3};
+}
+
+static algorithm_cost cost_allreduce(int size)
+{
+    return (algorithm_cost){2 * depth(size), doublings(size), cost_reduce(size).moved + 1,
+                            cost_reduce(size).partial};
+}
+
+static algorithm_cost cost_reduce_scatter(int size)
+{
+    algorithm_cost cost = cost_allreduce(size);
+
+    return (algorithm_cost){cost.hops, cost.signals, size * cost.moved + 1, size * cost.partial};
+}
+
+static algorithm_cost cost_broadcast(int size)
+{
+    return (algorithm_cost){depth(size), 1, 1, 0};
+}
+
+static algorithm_cost cost_allgather(int size)
+{
+    return (algorithm_cost){2 * depth(size), doublings(size), size, 0};
+}
+
+static algorithm_cost cost_gather(int size)
+{
+    return (algorithm_cost){depth(size), doublings(size), size - 1, 0};
+}
+
+static algorithm_cost cost_scatter(int size)
+{
+    return (algorithm_cost){depth(size), 1, size - 1, 0};
+}
+
+static algorithm_cost cost_barrier(int size)
+{
+    return (algorithm_cost){2 * depth(size), doublings(size), 0, 0};
+}
+
+const algorithm algorithm_binomial_tree = {
+    .name = "binomial_tree",
+    .alias = "binomial",
+    .summary = "up and down a binomial tree",
+    .forms =
+        {
+            [COLLECTIVE_ALLREDUCE] = {whole_block, cost_allreduce, false},
+            [COLLECTIVE_REDUCE] = {whole_block, cost_reduce, false},
+            [COLLECTIVE_REDUCE_SCATTER] = {reduce_scatter, cost_reduce_scatter, false},
+            [COLLECTIVE_BROADCAST] = {whole_block, cost_broadcast, false},
+            [COLLECTIVE_ALLGATHER] = {allgather, cost_allgather, false},
+            [COLLECTIVE_GATHER] = {gather, cost_gather, false},
+            [COLLECTIVE_SCATTER] = {scatter, cost_scatter, false},
+            [COLLECTIVE_BARRIER] = {whole_block, cost_barrier, false},
+        },
+};

@@ -1,0 +1,65 @@
+/* Träff's (2024) halving and doubling for any rank count. A rank holds sums for itself and the ranks after
+ * it. In each round it gives the far half to the first rank of that half, and all ranks do the same. */
+#include "algorithm/phases.h"
+
+/* How many sums a rank holds after `round` halvings, rounding up. */
+static int held_after(int round, int size)
+{
+    return ((size - 1) >> round) + 1;
+}
+
+static void reduce_scatter(plan_builder *builder, int rank, int size, plan_slice to)
+{
+    plan_slice *sums = plan_workspace(builder);
+
+    for (int i = 0; i < size; i++)
+        sums[i] = input_slice(rank_after(rank, i, size));
+    for (int round = 0; held_after(round, size) > 1; round++) {
+        int held = held_after(round, size), skip = held_after(round + 1, size);
+        for (int i = skip; i < held; i++)
+            plan_send(builder, rank_after(rank, skip, size), sums[i]);
+        for (int i = 0; i < held - skip; i++) {
+            plan_slice sum = skip > 1 ? partial_slot(builder, sums[i]) : to;
+            plan_reduce_pair(builder, sum, sums[i], plan_receive(builder, rank_after(rank, -skip, size)));
+            sums[i] = sum;
+        }
+    }
+}
+
+/* The same rounds backwards. */
+static void allgather(plan_builder *builder, int rank, int size, plan_slice mine)
+{
+    plan_slice *blocks = plan_workspace(builder);
+
+    blocks[rank] = mine;
+    for (int round = log2_up((size_t)size); round-- > 0;) {
+        int skip = held_after(round + 1, size);
+        shift_blocks(builder, rank, size, skip, held_after(round, size) - skip);
+    }
+    keep_others(builder, rank, size, blocks);
+}
+
+static void build(plan_builder *builder, const plan_call *call, int rank)
+{
+    phases_build(builder, call, rank, (phases){reduce_scatter, allgather});
+}
+
+static void barrier(plan_builder *builder, const plan_call *call, int rank)
+{
+    for (int round = 1; round <= log2_up((size_t)call->size); round++)
+        shift_word(builder, rank, call->size, held_after(round, call->size));
+}
+
+const algorithm algorithm_circulant = {
+    .name = "circulant",
+    .summary = "halving and doubling on a circulant graph, with equal work at any rank count",
+    .forms =
+        {
+            [COLLECTIVE_ALLREDUCE] = {build, cost_halving_allreduce, true},
+            [COLLECTIVE_REDUCE] = {build, cost_halving_reduce, true},
+            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_halving_reduce_scatter, true},
+            [COLLECTIVE_BROADCAST] = {build, cost_halving_broadcast, false},
+            [COLLECTIVE_ALLGATHER] = {build, cost_doubling_allgather, false},
+            [COLLECTIVE_BARRIER] = {barrier, cost_doubling_barrier, false},
+        },
+};

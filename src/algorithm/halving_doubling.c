@@ -1,0 +1,115 @@
+/* Rabenseifner's algorithm, from distance 1 up. Each run of 1, 2, 4... ranks holds its sum of every slice
+ * once, spread over its ranks; when two runs join, one of a slice's two holders keeps it. A short run spreads
+ * the slices over the ranks that it has, so no rank is folded in and the canonical order holds. */
+#include "algorithm/phases.h"
+
+/* The slice's bits choose a half of the run, then a half of that, and so on; but never an empty half.
+ * So the run of all ranks leaves slice i with rank i. */
+static int holder(rank_run run, int span, int slice)
+{
+    int rank = run.first;
+
+    if (run_length(run) == span)
+        return rank + (slice & (span - 1));
+    for (int half = span / 2; half; half /= 2) {
+        if ((slice & half) && rank + half < run.end)
+            rank += half;
+    }
+    return rank;
+}
+
+/* The join of a rank's run of `span` with the one beside it. */
+typedef struct {
+    int rank, size, span;
+    rank_run own, other, joined;
+} join;
+
+static join find_join(int rank, int span, int size)
+{
+    return (join){rank,
+                  size,
+                  span,
+                  run_around(rank, span, size),
+                  run_beside(rank, span, size),
+                  run_around(rank, 2 * span, size)};
+}
+
+/* The first slice above `slice` that the rank holds before the join, and keeps or gives up; else `size`. */
+static int next_slice(const join *j, int slice, bool kept)
+{
+    /* A holder's place in its run has no bit that the slice lacks. */
+    int place = j->rank - j->own.first;
+
+    if (!run_length(j->other))
+        return j->size;
+    for (slice = (slice + 1) | place; slice < j->size; slice = (slice + 1) | place) {
+        if (holder(j->own, j->span, slice) == j->rank &&
+            (holder(j->joined, 2 * j->span, slice) == j->rank) == kept)
+            return slice;
+    }
+    return j->size;
+}
+
+static int next_kept(const join *j, int slice)
+{
+    return next_slice(j, slice, true);
+}
+
+static int next_given(const join *j, int slice)
+{
+    return next_slice(j, slice, false);
+}
+
+static void halve(plan_builder *builder, int rank, int size, plan_slice to)
+{
+    plan_slice *sums = plan_workspace(builder);
+
+    for (int i = 0; i < size; i++)
+        sums[i] = input_slice(i);
+    for (int span = 1; span < size; span *= 2) {
+        join j = find_join(rank, span, size);
+        for (int i = next_given(&j, -1); i < size; i = next_given(&j, i))
+            plan_send(builder, holder(j.other, span, i), sums[i]);
+        for (int i = next_kept(&j, -1); i < size; i = next_kept(&j, i)) {
+            plan_slice sum = 2 * span < size ? partial_slot(builder, sums[i]) : to;
+            plan_reduce_pair(builder, sum, sums[i], plan_receive(builder, holder(j.other, span, i)));
+            sums[i] = sum;
+        }
+    }
+}
+
+/* The joins undone, last first: each result goes back the way that its terms came. */
+static void redouble(plan_builder *builder, int rank, int size, plan_slice mine)
+{
+    plan_slice *results = plan_workspace(builder);
+
+    results[rank] = mine;
+    for (int span = (1 << log2_up((size_t)size)) / 2; span; span /= 2) {
+        join j = find_join(rank, span, size);
+        for (int i = next_kept(&j, -1); i < size; i = next_kept(&j, i))
+            plan_send(builder, holder(j.other, span, i), results[i]);
+        for (int i = next_given(&j, -1); i < size; i = next_given(&j, i))
+            results[i] = plan_receive(builder, holder(j.other, span, i));
+    }
+    keep_others(builder, rank, size, results);
+}
+
+static void build(plan_builder *builder, const plan_call *call, int rank)
+{
+    phases_build(builder, call, rank, (phases){halve, redouble});
+}
+
+const algorithm algorithm_halving_doubling = {
+    .name = "halving_doubling",
+    .alias = "recursive_halving_doubling",
+    .summary = "ranks at distance 1, 2, 4... split their sums, and then rejoin the results",
+    .forms =
+        {
+            [COLLECTIVE_ALLREDUCE] = {build, cost_halving_allreduce, false},
+            [COLLECTIVE_REDUCE] = {build, cost_halving_reduce, false},
+            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_halving_reduce_scatter, false},
+            [COLLECTIVE_BROADCAST] = {build, cost_halving_broadcast, false},
+            [COLLECTIVE_ALLGATHER] = {build, cost_doubling_allgather, false},
+            [COLLECTIVE_BARRIER] = {butterfly_barrier, cost_doubling_barrier, false},
+        },
+};
