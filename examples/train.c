@@ -20,7 +20,7 @@
 
 #define FASHION_MNIST "/usr/share/datasets/fashion-mnist"
 
-enum { HIDDEN = 128, BATCH = 256, STEPS = 3000, REPORTS = 10, FIXED_SHARDS = 8 };
+enum { HIDDEN = 128, BATCH = 256, STEPS = 2000, REPORTS = 10, FIXED_SHARDS = 8 };
 
 static const float PEAK_RATE = 0.1F, MOMENTUM = 0.9F, WEIGHT_DECAY = 5e-4F;
 

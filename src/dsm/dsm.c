@@ -48,7 +48,7 @@ static tutti_status create(tutti_comm *comm, tutti_dsm **created)
         free(dsm);
         return error_restore(&failure);
     }
-    *dsm = (tutti_dsm){.comm = own, .roster = roster};
+    *dsm = (tutti_dsm){.comm = own, .device = tutti_comm_device(comm), .roster = roster};
     pthread_mutex_init(&dsm->calls, NULL);
     pthread_mutex_init(&dsm->lock, NULL);
     *created = dsm;
@@ -114,7 +114,7 @@ tutti_status tutti_dsm_destroy(tutti_dsm *dsm)
 static tutti_status read_layout(const tutti_dsm *dsm, const tutti_dsm_layout *given, text *wording)
 {
     static const char *const spreads[] = {"TUTTI_BLOCKED", "TUTTI_BLOCK_CYCLIC", "TUTTI_ONE_HOME"};
-    const tutti_device *device = tutti_comm_device(dsm->comm);
+    const tutti_device *device = dsm->device;
     int size = tutti_comm_size(dsm->comm);
     tutti_dsm_layout layout;
 

@@ -12,6 +12,7 @@ typedef struct closing closing;
 
 struct tutti_dsm {
     tutti_comm *comm;      /* private */
+    tutti_device *device;  /* the rank's */
     extent roster;         /* a flag for each rank that has left */
     pthread_mutex_t calls; /* keeps the steps of one collective call together */
     pthread_mutex_t lock;  /* for what follows; never held across a wait */

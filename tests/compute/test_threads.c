@@ -1,0 +1,20 @@
+#include <stdlib.h>
+
+#include "compute/trial.h"
+#include "device/device.h"
+
+static void threads_multiply_at_once(void **state)
+{
+    (void)state;
+    run_trials_on_threads(device_cpu());
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {cmocka_unit_test(threads_multiply_at_once)};
+
+    /* A sanitizer can't see how OpenBLAS's own threads synchronise. */
+    setenv("OPENBLAS_NUM_THREADS", "1", 1);
+    require_blas(device_cpu());
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
