@@ -147,11 +147,13 @@ static tutti_status queue_on(tutti_stream *stream, batch *all)
 {
     batch *b = batch_take();
     tutti_status status = TUTTI_OK;
+    bool on_card = false;
 
     for (call *c = all->calls; c < all->calls + all->count; c++) {
         if (c->request.stream != stream)
             continue;
         c->request.stream = NULL;
+        on_card |= c->route->host.device != device_cpu();
         if (b && batch_add(b, c)) {
             for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++)
                 b->kept[b->count - 1].pins[i] = registry_pin(c->request.buffers[i]);
@@ -162,6 +164,8 @@ static tutti_status queue_on(tutti_stream *stream, batch *all)
         c->route = NULL;
     }
     tutti_status submitted = b ? stream_submit(stream, run_queued, b) : TUTTI_OK;
+    if (!submitted && on_card)
+        stream_note_driver_call(stream);
     if (submitted) {
         for (size_t i = 0; i < b->count; i++)
             status = lose_call(&b->calls[i], submitted);

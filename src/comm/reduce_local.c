@@ -167,6 +167,8 @@ static tutti_status queue(const local_reduction *original, tutti_stream *stream)
     tutti_status status = stream_submit(stream, run_queued, job);
     if (status)
         release(job);
+    else if (original->home)
+        stream_note_driver_call(stream);
     return status;
 }
 

@@ -20,6 +20,7 @@ tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *de
                             .device = device,
                             .flags = (card_flags *)ch->extra,
                             .board = (card_board *)(ch->extra + card_flags_bytes(ch->size)),
+                            .freed_cursor = cuda_ipc_freed_cursor(),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     for (; engine->peers_retained < ch->size; engine->peers_retained++) {
         int member = engine->peers_retained;

@@ -47,18 +47,19 @@ static void write_source(FILE *out, const card_routine *routine, tutti_dtype dty
     fprintf(out, "#define CHECK %zu\n", knob("K_CHECK", 2));
     fprintf(out, "#define DTYPE %s\n#define OP %s\n#define THREADS %d\n#define TABLE_WORDS %zu\n%s\n",
             dtypes[dtype], ops[op], THREADS, table_capacity(routine) * task_words(routine), prelude);
+    for (size_t i = 0; i < routine->shape_count; i++)
+        fprintf(out, "struct Formula%zu { template <class L> DEVICE auto of(L S) { return %s; } };\n", i,
+                routine->shapes[i].formula);
     fprintf(out,
-            "extern \"C\" __global__ void __launch_bounds__(THREADS) tutti_plan(const __grid_constant__ "
-            "Table table)\n"
-            "{\n    const u64 *task = table.words + blockIdx.y * %zu;\n\n    if (cancelled(table))\n        "
-            "return;\n",
+            "extern \"C\" __global__ void __launch_bounds__(THREADS)\n"
+            "tutti_plan(const __grid_constant__ Table table)\n{\n"
+            "    const u64 *task = table.words + blockIdx.y * %zu;\n"
+            "    if (cancelled(table)) return;\n",
             task_words(routine));
     for (size_t i = 0; i < routine->shape_count; i++) {
         const card_shape *shape = &routine->shapes[i];
-        fprintf(out,
-                "    if (task[0] == %zu)\n        run<%d, %d, %zu>(task, table.ranks, [](auto S) { return "
-                "%s; });\n",
-                i, shape->sources, shape->targets, unroll_for(shape->sources), shape->formula);
+        fprintf(out, "    if (task[0] == %zu) run<%d, %d, %zu>(task, table.ranks, Formula%zu());\n", i,
+                shape->sources, shape->targets, unroll_for(shape->sources), i);
     }
     fputs("}\n", out);
 }

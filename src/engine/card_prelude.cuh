@@ -249,7 +249,7 @@ template <class U> struct Loader {
 template <class U, class Formula>
 DEVICE U evaluate(const u64 *sources, u64 offset, int ranks, Formula formula)
 {
-    Values<U::elements> values = formula(Loader<U>{sources, offset});
+    Values<U::elements> values = formula.of(Loader<U>{sources, offset});
     Stored stored[U::elements];
     U unit;
 

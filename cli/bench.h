@@ -1,0 +1,40 @@
+/* `tutti bench`: what the command asks its ranks to measure. */
+#ifndef CLI_BENCH_H
+#define CLI_BENCH_H
+
+#include "base/collective.h"
+#include "tutti.h"
+
+typedef struct {
+    collective kind; /* SEND: each rank sends to the next and receives from the last */
+    bool unequal;    /* through the function for unequal blocks */
+    bool in_place, json;
+    size_t least_bytes, most_bytes;
+    int factor, root, warmups, iterations, check;
+    tutti_dtype first_dtype, last_dtype;
+    tutti_op first_op, last_op;
+    const char *algorithm;
+} bench_spec;
+
+/* One row of the table, on one rank. */
+typedef struct {
+    const bench_spec *spec;
+    tutti_comm *comm;
+    tutti_stream *stream; /* null on the CPU */
+    int rank, size;
+    tutti_dtype dtype;
+    tutti_op op;
+    size_t count;   /* of a block */
+    size_t *counts; /* `count` for each rank */
+    char *send, *recv;
+} bench_trial;
+
+/* bench_rank.c: runs as a rank of a job, and returns its exit status. */
+int bench_rank(const bench_spec *spec);
+
+/* bench_data.c */
+int trial_blocks(const bench_trial *t, block_shape shape);
+tutti_status trial_fill(const bench_trial *t);
+tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong);
+
+#endif
