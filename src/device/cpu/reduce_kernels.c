@@ -90,8 +90,9 @@ void kernels_run_tree(const kernel_table *table, const loop_shape *shape, void *
     size_t slot_bytes = TREE_POOL_BYTES >> log2_up((size_t)log2_up((size_t)shape->inputs) + 1);
     size_t block = slot_bytes >> log2_up(type->wide_bytes);
     _Alignas(CACHE_LINE) char pool[TREE_POOL_BYTES];
-    char *stack[MAX_TREE_DEPTH] = {0}; /* each is its own slot of the pool, or still an input */
+    char *stack[MAX_TREE_DEPTH]; /* each is its own slot of the pool, or still an input */
 
+    stack[0] = pool;
     for (size_t at = first, end = first + count; at < end; at += block) {
         size_t elements = size_min(end - at, block), depth = 0;
         for (int i = 0; i < shape->inputs; i++, depth++) {

@@ -127,14 +127,12 @@ INLINE vector shift_to_nearest_even(vector bits, uint32_t shift)
     return (bits + ((1U << (shift - 1)) - 1) + (bits >> shift & 1)) >> shift;
 }
 
-INLINE vector widen_float8(vector codes, small_float format)
+/* With a fifth exponent bit, a code is the float16 of a 256th of its value. Only its NaN is not one there. */
+INLINE vector widen_e4m3(vector codes)
 {
-    vector magnitude = codes & 0x7f, anchor = splat(small_float_anchor(format));
-    vector normal = (magnitude << small_float_shift(format)) + small_float_rebias(format);
-    vector subnormal = (vector)((f32s)(anchor + magnitude) - (f32s)anchor);
-    vector finite = choose(exceeds(splat(1U << format.mantissa_bits), magnitude), subnormal, normal);
+    u16s magnitude = ((u16s)codes & 0x7f) << 7, sign = (u16s)codes >> 7 << 15;
 
-    return (codes ^ magnitude) << 24 | finite | (exceeds(magnitude, splat(format.largest)) & F32_INFINITY);
+    return (vector)((f32s)f16_to_f32((vector)(sign | magnitude | (u16s)(magnitude == 0x7f << 7))) * 256);
 }
 
 INLINE vector narrow_float8(vector value, small_float format)
@@ -154,7 +152,9 @@ INLINE vector widen(vector codes, tutti_dtype dtype)
 {
     if (dtype == TUTTI_BF16)
         return extend(codes, 2) << 16;
-    return dtype == TUTTI_F16 ? f16_to_f32(codes) : widen_float8(extend(codes, 1), small_float_of(dtype));
+    if (dtype == TUTTI_F8E4M3)
+        return widen_e4m3(extend(codes, 1));
+    return f16_to_f32(dtype == TUTTI_F8E5M2 ? extend(codes, 1) << 8 : codes);
 }
 
 /* The reverse, for values whose NaNs are fixed. */

@@ -43,6 +43,11 @@ INLINE size_t vector_elements(recipe how)
     return VECTOR_BYTES / how.wide_bytes;
 }
 
+INLINE size_t word_elements(recipe how)
+{
+    return how.bytes < 8 ? 8 / how.bytes : 1;
+}
+
 INLINE bool is_integer(recipe how)
 {
     return how.family == FAMILY_SIGNED || how.family == FAMILY_UNSIGNED;
@@ -143,7 +148,8 @@ INLINE void store_values(char *output, size_t at, size_t count, values result, b
     size_t first_bytes = (count > half ? half : count) * bytes;
     char *to = output + at * bytes;
 
-    if (streaming) {
+    /* A streaming loop waits for memory anyway. */
+    if (UNLIKELY(streaming)) {
         stream(to, result.first, first_bytes);
         if (count > half)
             stream(to + first_bytes, result.second, first_bytes);
@@ -166,46 +172,73 @@ INLINE void step(call with, size_t at, size_t count, bool streaming, recipe how)
         store_values(with.second_output, at, count, result, false, how);
 }
 
+INLINE call read_arguments(const loop_shape *shape, void *const *operands, recipe how)
+{
+    void *const *inputs = operands + shape->outputs;
+
+    return (call){.output = operands[0],
+                  .second_output = shape->outputs > 1 ? operands[1] : NULL,
+                  .input = inputs[0],
+                  .second_input = how.kind == KERNEL_PAIR || how.kind == KERNEL_SEVERAL ? inputs[1] : NULL,
+                  .inputs = inputs,
+                  .input_count = shape->inputs,
+                  .ranks = shape->ranks};
+}
+
+/* Hides a loop's length from the compiler, which would give a few steps a long set-up to unroll them. */
+INLINE size_t opaque(size_t value)
+{
+    __asm__("" : "+r"(value));
+    return value;
+}
+
 /* Whole cache lines, then 8-byte words, then single elements. */
 INLINE void run(const loop_shape *shape, void *const *operands, size_t at, size_t count, loop_fn self,
                 recipe how)
 {
-    size_t line = CACHE_LINE / output_bytes(how), word = how.bytes < 8 ? 8 / how.bytes : 1;
+    size_t line = CACHE_LINE / output_bytes(how), word = word_elements(how);
     size_t stride = line < 2 * vector_elements(how) ? line : 2 * vector_elements(how), end = at + count;
-    void *const *inputs = operands + shape->outputs;
-    call with = {.output = operands[0],
-                 .second_output = shape->outputs > 1 ? operands[1] : NULL,
-                 .input = inputs[0],
-                 .second_input = how.kind == KERNEL_PAIR || how.kind == KERNEL_SEVERAL ? inputs[1] : NULL,
-                 .inputs = inputs,
-                 .input_count = shape->inputs,
-                 .ranks = shape->ranks};
+    call with = read_arguments(shape, operands, how);
 
     if (count >= line) {
         bool streaming = shape->streaming;
+        size_t lines_end = end - count % line;
         if (UNLIKELY(streaming && ((uintptr_t)with.output + at * output_bytes(how)) % CACHE_LINE)) {
             kernels_run_unaligned(shape, operands, at, count, self, output_bytes(how));
             return;
         }
-        for (size_t lines_end = end - count % line; at < lines_end; at += stride)
+        do {
             step(with, at, stride, streaming, how);
+            at += stride;
+        } while (at != lines_end);
     }
-#pragma GCC unroll 1
-    for (; end - at >= word; at += word)
+    for (; at + word <= end; at = opaque(at + word))
         step(with, at, word, false, how);
-#pragma GCC unroll 1
-    for (; word > 1 && at < end; at++)
+    for (; word > 1 && at != end; at = opaque(at + 1))
         step(with, at, 1, false, how);
 }
 
-/* Fixing the type here, and the rest later, lets GCC fold most of `run` once for all of a type's kernels. */
-#define X(id, name, short_name, family, bytes, wide_bytes)                                           \
-    INLINE void run_##id(const loop_shape *shape, void *const *operands, size_t first, size_t count, \
-                         loop_fn self, kernel_kind kind, tutti_op op)                                \
-    {                                                                                                \
-        run(shape, operands, first, count, self,                                                     \
-            (recipe){kind, TUTTI_##id, op, FAMILY_##family, bytes, wide_bytes});                     \
+/* The call whose latency counts most has a function to itself, which needs no frame. */
+INLINE void enter(const loop_shape *shape, void *const *operands, size_t at, size_t count, loop_fn any_count,
+                  recipe how)
+{
+    if (LIKELY(count == word_elements(how)))
+        step(read_arguments(shape, operands, how), at, word_elements(how), false, how);
+    else
+        any_count(shape, operands, at, count);
+}
+
+#define LOOP_PARAMETERS const loop_shape *shape, void *const *operands, size_t first, size_t count
+
+/* Fixing the type here, and the rest later, lets GCC fold most of the code once for all of a type's kernels.
+ */
+#define FOR_TYPE(function, id, family, ...)                                                   \
+    INLINE void function##_##id(LOOP_PARAMETERS, loop_fn loop, kernel_kind kind, tutti_op op) \
+    {                                                                                         \
+        function(shape, operands, first, count, loop,                                         \
+                 (recipe){kind, TUTTI_##id, op, FAMILY_##family, __VA_ARGS__});               \
     }
+#define X(id, name, short_name, ...) FOR_TYPE(run, id, __VA_ARGS__) FOR_TYPE(enter, id, __VA_ARGS__)
 DTYPE_LIST(X)
 #undef X
 
@@ -219,22 +252,25 @@ DTYPE_LIST(X)
     FLOAT_KERNELS(id) KERNEL(PAIR, id, AND) KERNEL(PAIR, id, OR) KERNEL(PAIR, id, XOR)
 #define SIGNED_KERNELS(id) SUMS(id, AVG) EXTREMES(id)
 
-#define KERNEL(kind, id, op)                                                                            \
-    static TARGET void kind##_##id##_##op(const loop_shape *shape, void *const *operands, size_t first, \
-                                          size_t count)                                                 \
-    {                                                                                                   \
-        run_##id(shape, operands, first, count, kind##_##id##_##op, KERNEL_##kind, TUTTI_##op);         \
+#define KERNEL(kind, id, op)                                                                             \
+    static TARGET __attribute__((noinline)) void kind##_##id##_##op##_loop(LOOP_PARAMETERS)              \
+    {                                                                                                    \
+        run_##id(shape, operands, first, count, kind##_##id##_##op##_loop, KERNEL_##kind, TUTTI_##op);   \
+    }                                                                                                    \
+    static TARGET void kind##_##id##_##op(LOOP_PARAMETERS)                                               \
+    {                                                                                                    \
+        enter_##id(shape, operands, first, count, kind##_##id##_##op##_loop, KERNEL_##kind, TUTTI_##op); \
     }
 DTYPE_LIST(FAMILY_KERNELS)
 #undef KERNEL
 
-static void run_tree(const loop_shape *shape, void *const *operands, size_t first, size_t count);
+static void run_tree(LOOP_PARAMETERS);
 
 #define KERNEL(kind, id, op) [KERNEL_##kind][TUTTI_##id][TUTTI_##op] = kind##_##id##_##op,
 static const kernel_table table = {{DTYPE_LIST(FAMILY_KERNELS)}, run_tree};
 #undef KERNEL
 
-static void run_tree(const loop_shape *shape, void *const *operands, size_t first, size_t count)
+static void run_tree(LOOP_PARAMETERS)
 {
     kernels_run_tree(&table, shape, operands, first, count);
 }

@@ -62,7 +62,7 @@ INLINE void stream(char *to, vector value, size_t bytes)
 
 INLINE vector extend(vector value, size_t bytes)
 {
-    return (vector)(bytes == 1 ? _mm512_cvtepu8_epi32(low_128(value))
+    return (vector)(bytes == 1 ? _mm512_castsi256_si512(_mm256_cvtepu8_epi16(low_128(value)))
                                : _mm512_cvtepu16_epi32(low_256(value)));
 }
 

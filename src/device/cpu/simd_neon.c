@@ -34,9 +34,9 @@ INLINE void stream(char *to, vector value, size_t bytes)
 
 INLINE vector extend(vector value, size_t bytes)
 {
-    uint16x8_t halves = bytes == 1 ? vmovl_u8(vget_low_u8((uint8x16_t)value)) : (uint16x8_t)value;
-
-    return (vector)vmovl_u16(vget_low_u16(halves));
+    if (bytes == 1)
+        return (vector)vmovl_u8(vget_low_u8((uint8x16_t)value));
+    return (vector)vmovl_u16(vget_low_u16((uint16x8_t)value));
 }
 
 INLINE vector shorten(vector value, size_t bytes)

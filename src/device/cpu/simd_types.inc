@@ -6,8 +6,8 @@
  *   load(from, bytes)               the rest of the vector is zero
  *   store(to, value, bytes)
  *   stream(to, value, bytes)        bypasses the cache; aligned, and at least a quarter of a vector
- *   extend(value, bytes)            the first lanes of 1 or 2 bytes to 32 bits each, unsigned
- *   shorten(value, bytes)           the reverse, for values that fit
+ *   extend(value, bytes)            the first lanes of 1 or 2 bytes to twice that width, unsigned
+ *   shorten(value, bytes)           32-bit lanes to 1 or 2 bytes, for values that fit
  *   f16_to_f32(value)               the first float16 lanes
  *   f32_to_f16(value)               the reverse, to nearest even
  *   any_nan_f32(a, b), any_nan_f64(a, b)
