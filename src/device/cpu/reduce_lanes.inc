@@ -17,13 +17,13 @@ INLINE vector splat_u64(uint64_t bits)
 
 /* An operator on lanes of `bytes`, which are i(nteger), u(nsigned) or f(loat). */
 /* NOLINTBEGIN(bugprone-macro-parentheses) */
-#define WIDE_LANES(kind, bytes, a, operator, b)                     \
-    ((bytes) == 4 ? (vector)((kind##32s)(a) operator(kind##32s)(b)) \
-                  : (vector)((kind##64s)(a) operator(kind##64s)(b)))
-#define ALL_LANES(kind, bytes, a, operator, b)                        \
-    ((bytes) == 1   ? (vector)((kind##8s)(a) operator(kind##8s)(b))   \
-     : (bytes) == 2 ? (vector)((kind##16s)(a) operator(kind##16s)(b)) \
-                    : WIDE_LANES(kind, bytes, a, operator, b))
+#define WIDE_LANES(kind, bytes, a, symbol, b)                    \
+    ((bytes) == 4 ? (vector)((kind##32s)(a)symbol(kind##32s)(b)) \
+                  : (vector)((kind##64s)(a)symbol(kind##64s)(b)))
+#define ALL_LANES(kind, bytes, a, symbol, b)                       \
+    ((bytes) == 1   ? (vector)((kind##8s)(a)symbol(kind##8s)(b))   \
+     : (bytes) == 2 ? (vector)((kind##16s)(a)symbol(kind##16s)(b)) \
+                    : WIDE_LANES(kind, bytes, a, symbol, b))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 INLINE vector combine_integers(vector a, vector b, tutti_op op, size_t bytes, bool is_signed)

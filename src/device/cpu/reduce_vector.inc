@@ -192,12 +192,25 @@ INLINE size_t opaque(size_t value)
     return value;
 }
 
+/* Up to `end`, which is one or more whole cache lines on. */
+INLINE void run_lines(call with, size_t at, size_t end, bool streaming, recipe how)
+{
+    size_t line = CACHE_LINE / output_bytes(how), both = 2 * vector_elements(how);
+    size_t stride = line < both ? line : both;
+
+    do {
+        step(with, at, stride, streaming, how);
+        at += stride;
+    } while (at != end);
+}
+
 /* Whole cache lines, then 8-byte words, then single elements. */
 INLINE void run(const loop_shape *shape, void *const *operands, size_t at, size_t count, loop_fn self,
                 recipe how)
 {
-    size_t line = CACHE_LINE / output_bytes(how), word = word_elements(how);
-    size_t stride = line < 2 * vector_elements(how) ? line : 2 * vector_elements(how), end = at + count;
+    size_t line = CACHE_LINE / output_bytes(how), word = word_elements(how), end = at + count;
+    /* In the lightest loops, even a jump over the second output's stores shows. */
+    bool light = how.op == TUTTI_SUM && (how.kind == KERNEL_WIDEN || how.kind == KERNEL_PAIR);
     call with = read_arguments(shape, operands, how);
 
     if (count >= line) {
@@ -207,10 +220,11 @@ INLINE void run(const loop_shape *shape, void *const *operands, size_t at, size_
             kernels_run_unaligned(shape, operands, at, count, self, output_bytes(how));
             return;
         }
-        do {
-            step(with, at, stride, streaming, how);
-            at += stride;
-        } while (at != lines_end);
+        if (light && !with.second_output && !streaming)
+            run_lines(with, at, lines_end, false, how);
+        else
+            run_lines(with, at, lines_end, streaming, how);
+        at = lines_end;
     }
     for (; at + word <= end; at = opaque(at + word))
         step(with, at, word, false, how);
@@ -230,8 +244,7 @@ INLINE void enter(const loop_shape *shape, void *const *operands, size_t at, siz
 
 #define LOOP_PARAMETERS const loop_shape *shape, void *const *operands, size_t first, size_t count
 
-/* Fixing the type here, and the rest later, lets GCC fold most of the code once for all of a type's kernels.
- */
+/* Fixing the type first lets GCC fold most of the code once for all of a type's kernels. */
 #define FOR_TYPE(function, id, family, ...)                                                   \
     INLINE void function##_##id(LOOP_PARAMETERS, loop_fn loop, kernel_kind kind, tutti_op op) \
     {                                                                                         \
