@@ -135,7 +135,7 @@ static int run_job(job *j)
     return status;
 }
 
-/* Ranks get the caller's limit back, with room added for a descriptor per peer. */
+/* Ranks get the caller's limit back. */
 static tutti_status allow_descriptors(int size, struct rlimit *rank_files)
 {
     rlim_t needed = (rlim_t)size * OUTPUT_DESCRIPTORS_PER_WRITER + SPARE_DESCRIPTORS;
@@ -147,8 +147,6 @@ static tutti_status allow_descriptors(int size, struct rlimit *rank_files)
         return error_set(TUTTI_ERR_SYSTEM, "%d ranks need %lu open files, but the limit (ulimit -Hn) is %lu",
                          size, (unsigned long)needed, (unsigned long)limit.rlim_max);
     *rank_files = limit;
-    if (limit.rlim_cur < needed)
-        rank_files->rlim_cur = size_min(limit.rlim_cur + (rlim_t)size, limit.rlim_max);
     limit.rlim_cur = limit.rlim_max;
     setrlimit(RLIMIT_NOFILE, &limit);
     return TUTTI_OK;

@@ -8,6 +8,7 @@
 #include "base/settings.h"
 #include "base/text.h"
 #include "command.h"
+#include "environment.h"
 #include "launcher/job.h"
 #include "options.h"
 #include "tutti/device.h"
@@ -89,7 +90,7 @@ static bool devices_exist(const device_list *devices)
 
 bool preflight(const launch_request *request, device_list *devices)
 {
-    if (settings_check() != TUTTI_OK ||
+    if (environment_check() != TUTTI_OK ||
         (request->devices && split_devices(request->devices, devices) != TUTTI_OK)) {
         complain(0, "%s", tutti_last_error());
         return false;

@@ -10,15 +10,15 @@
 
 #include "base/util.h"
 
-/* The numbers that follow the name and the state in /proc/PID/stat. */
-enum { STAT_PARENT, STAT_GROUP, STAT_SESSION, STAT_TERMINAL, STAT_TERMINAL_GROUP, STAT_FLAGS, STAT_FIELDS };
+/* Fields of /proc/PID/stat, numbered as in proc(5). */
+enum { STAT_PARENT = 4, STAT_GROUP = 5, STAT_FLAGS = 9, STAT_PENDING = 31, STAT_FIELDS };
 
 /* The kernel's PF_EXITING and PF_SIGNALED. */
 enum { FLAG_EXITING = 0x4, FLAG_SIGNALED = 0x400 };
 
 static bool read_stat(pid_t pid, long fields[STAT_FIELDS])
 {
-    char path[32], line[256];
+    char path[32], line[1024];
 
     snprintf(path, sizeof path, "/proc/%d/stat", pid);
     FILE *file = fopen(path, "re");
@@ -31,7 +31,7 @@ static bool read_stat(pid_t pid, long fields[STAT_FIELDS])
     if (!at || strlen(at) < strlen(") S "))
         return false;
     at += strlen(") S ");
-    for (int i = 0; i < STAT_FIELDS; i++)
+    for (int i = STAT_PARENT; i < STAT_FIELDS; i++)
         fields[i] = strtol(at, &at, 10);
     return true;
 }
@@ -40,7 +40,9 @@ bool process_is_ending(pid_t pid)
 {
     long fields[STAT_FIELDS];
 
-    return read_stat(pid, fields) && (fields[STAT_FLAGS] & (FLAG_EXITING | FLAG_SIGNALED));
+    /* When one thread ends a process, the others have SIGKILL pending until they next run. */
+    return read_stat(pid, fields) && ((fields[STAT_FLAGS] & (FLAG_EXITING | FLAG_SIGNALED)) ||
+                                      (fields[STAT_PENDING] & 1 << (SIGKILL - 1)));
 }
 
 /* A child keeps its id until it is reaped, so no stranger is ever hit. */

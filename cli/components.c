@@ -1,0 +1,75 @@
+#include "components.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/library.h"
+#include "base/text.h"
+#include "compute/blas.h"
+#include "device/cuda/cuda.h"
+
+/* Loaded on demand, since linking it would slow every `tutti run`. */
+struct hwloc_topology;
+#define HWLOC_FUNCTIONS(X)                                              \
+    X(init, hwloc_topology_init, int, (struct hwloc_topology **))       \
+    X(load, hwloc_topology_load, int, (struct hwloc_topology *))        \
+    X(destroy, hwloc_topology_destroy, void, (struct hwloc_topology *)) \
+    X(describe, hwloc_topology_export_synthetic, int,                   \
+      (struct hwloc_topology *, char *, size_t, unsigned long))
+
+static struct {
+    HWLOC_FUNCTIONS(LIBRARY_MEMBER)
+} hwloc;
+static const char *const hwloc_symbols[] = {HWLOC_FUNCTIONS(LIBRARY_SYMBOL)};
+static library hwloc_library =
+    LIBRARY("hwloc", "install libhwloc15 to see caches here", hwloc_symbols, &hwloc);
+
+static tutti_status hwloc_check(void)
+{
+    return library_load(&hwloc_library, (const char *const[]){"libhwloc.so.15", NULL});
+}
+
+bool hwloc_describe(char *layout, size_t capacity)
+{
+    struct hwloc_topology *machine;
+
+    /* Its plugins would load every graphics driver, to find what is not asked for. */
+    setenv("HWLOC_PLUGINS_PATH", "/dev/null", 0);
+    if (hwloc_check() != TUTTI_OK || hwloc.init(&machine) != 0)
+        return false;
+    bool described = hwloc.load(machine) == 0 && hwloc.describe(machine, layout, capacity, 0) > 0;
+    hwloc.destroy(machine);
+    return described;
+}
+
+static bool record(component *found, const char *name, tutti_status status, const char *detail)
+{
+    found->name = name;
+    found->present = status == TUTTI_OK;
+    text_copy(found->detail, sizeof found->detail, found->present ? detail : tutti_last_error());
+    return true;
+}
+
+bool probe_backend(size_t index, component *found)
+{
+    char detail[32];
+    int count = 0;
+
+    if (index >= device_backend_count())
+        return false;
+    tutti_status status = device_backend_check(index, &count);
+    snprintf(detail, sizeof detail, "%d device%s", count, count == 1 ? "" : "s");
+    return record(found, device_backend_name(index), status, detail);
+}
+
+bool probe_library(size_t index, component *found)
+{
+    if (index < blas_count()) {
+        const char *file = "";
+        tutti_status status = blas_check(index, &file);
+        return record(found, blas_name(index), status, file);
+    }
+    if (index == blas_count())
+        return record(found, "nvrtc", cuda_compiler_check(), "present");
+    return index == blas_count() + 1 && record(found, "hwloc", hwloc_check(), hwloc_library.file);
+}

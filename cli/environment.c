@@ -1,0 +1,38 @@
+#include "environment.h"
+
+#include "algorithm/select.h"
+#include "base/error.h"
+#include "base/util.h"
+#include "device/cpu/reduce.h"
+
+tutti_status environment_check_one(setting which)
+{
+    const setting_info *about = &setting_table[which];
+    int index;
+    double seconds;
+    size_t bytes;
+
+    if (which == SETTING_ALGORITHM)
+        return selection_parse(about->name, setting_text(which), &(selection_policy){0});
+    if (which == SETTING_SIMD)
+        return simd_init();
+    if (about->kind == SETTING_KIND_CHOICE)
+        return setting_choice(which, &index);
+    if (about->kind == SETTING_KIND_SECONDS)
+        return setting_seconds(which, &seconds);
+    if (about->kind != SETTING_KIND_SIZE)
+        return TUTTI_OK;
+    TRY(setting_size(which, &bytes));
+    if (which == SETTING_SCRATCH && (bytes < MIB || bytes > 4 * GIB))
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is outside 1M to 4G", about->name,
+                         setting_text(which));
+    return TUTTI_OK;
+}
+
+tutti_status environment_check(void)
+{
+    TRY(settings_check());
+    for (int i = 0; i < SETTING_COUNT; i++)
+        TRY(environment_check_one((setting)i));
+    return TUTTI_OK;
+}

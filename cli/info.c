@@ -1,0 +1,270 @@
+/* `tutti info`: what this build finds on this machine, for people or as JSON. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "algorithm/algorithm.h"
+#include "base/text.h"
+#include "base/topology.h"
+#include "base/util.h"
+#include "command.h"
+#include "components.h"
+#include "device/cpu/reduce.h"
+#include "device/device.h"
+#include "environment.h"
+#include "json.h"
+#include "options.h"
+
+/* Changes when a member of the JSON form goes or changes its meaning. */
+enum { FORMAT_VERSION = 1 };
+
+enum { LAYOUT_BYTES = 1024 };
+
+static bool describe_device(size_t index, tutti_device_info *info)
+{
+    *info = (tutti_device_info){.size = sizeof *info};
+    return index < tutti_device_count() && tutti_device_list(index, info) == TUTTI_OK;
+}
+
+static bool is_set(setting which)
+{
+    const char *value = getenv(setting_table[which].name);
+
+    return value && *value;
+}
+
+/* Why a rank would refuse the setting, or null. */
+static const char *setting_problem(setting which)
+{
+    tutti_device *device;
+
+    if (which != SETTING_DEVICE || !strcmp(setting_text(which), "auto"))
+        return environment_check_one(which) == TUTTI_OK ? NULL : tutti_last_error();
+    if (tutti_device_open(setting_text(which), &device) != TUTTI_OK) {
+        error_describe("%s: %s", setting_table[which].name, tutti_last_error());
+        return tutti_last_error();
+    }
+    tutti_device_close(device);
+    return NULL;
+}
+
+static void print_devices(void)
+{
+    tutti_device_info info;
+
+    printf("\nDevices\n");
+    for (size_t i = 0; describe_device(i, &info); i++) {
+        char buffer[32];
+        text memory = text_start(buffer, sizeof buffer);
+        text_add_bytes(&memory, info.memory_bytes);
+        printf("  %-10s%s, %d %s%s, %s\n", info.name, info.model, info.compute_units,
+               info.kind == TUTTI_DEVICE_CPU ? "CPU" : "multiprocessor", info.compute_units == 1 ? "" : "s",
+               buffer);
+    }
+}
+
+static void print_topology(const topology *machine)
+{
+    char layout[LAYOUT_BYTES];
+
+    printf("\nTopology\n  %-10sNUMA nodes %d, packages %d, cores %d, CPUs %d\n", "usable",
+           machine->node_count, machine->package_count, machine->core_count, machine->cpu_count);
+    if (hwloc_describe(layout, sizeof layout))
+        printf("  %-10s%s\n", "machine", layout);
+    printf("  %-10s%s\n", "simd", simd_name());
+}
+
+static void print_components(const char *title, component_probe probe)
+{
+    component found;
+
+    printf("\n%s\n", title);
+    for (size_t i = 0; probe(i, &found); i++)
+        printf("  %-10s%s%s\n", found.name, found.present ? "" : "absent: ", found.detail);
+}
+
+static void print_algorithms(void)
+{
+    bool marked = false;
+
+    printf("\nAlgorithms\n");
+    for (int i = 0; i < algorithm_count; i++) {
+        const algorithm *a = algorithm_table[i];
+        printf("  %s%s%s: %s\n     ", a->name, a->alias ? ", or " : "", a->alias ? a->alias : "", a->summary);
+        for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+            if (a->forms[kind].build)
+                printf(" %s%s", collective_table[kind].name, a->forms[kind].any_order ? "*" : "");
+            marked |= a->forms[kind].any_order;
+        }
+        printf("\n");
+    }
+    if (marked)
+        printf("  * leaves the canonical order, so it runs only if named or with TUTTI_REDUCE_ORDER=any\n");
+}
+
+static void print_settings(void)
+{
+    printf("\nSettings\n");
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        const setting_info *about = &setting_table[i];
+        printf("  %s=%s", about->name, setting_text((setting)i));
+        if (is_set((setting)i))
+            printf(*about->fallback ? "  (set; the default is %s)" : "  (set)%s", about->fallback);
+        printf("\n      %s%s%s\n", about->choices, *about->choices ? ": " : "", about->help);
+    }
+}
+
+static void print_report(const topology *machine)
+{
+    printf("tutti %s\n", tutti_version());
+    print_devices();
+    print_topology(machine);
+    print_components("Back ends", probe_backend);
+    print_components("Libraries", probe_library);
+    print_algorithms();
+    print_settings();
+}
+
+static void write_devices(json_writer *json)
+{
+    tutti_device_info info;
+
+    json_begin_array(json, "devices");
+    for (size_t i = 0; describe_device(i, &info); i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", info.name);
+        json_string(json, "model", info.model);
+        json_integer(json, "compute_units", info.compute_units);
+        json_integer(json, "memory_bytes", (int64_t)info.memory_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_topology(json_writer *json, const topology *machine)
+{
+    char layout[LAYOUT_BYTES];
+
+    json_begin_object(json, "topology");
+    json_integer(json, "numa_nodes", machine->node_count);
+    json_integer(json, "packages", machine->package_count);
+    json_integer(json, "cores", machine->core_count);
+    json_begin_array(json, "cpus");
+    for (int i = 0; i < machine->cpu_count; i++) {
+        json_begin_object(json, NULL);
+        json_integer(json, "number", machine->cpus[i].number);
+        json_integer(json, "core", machine->cpus[i].core);
+        json_integer(json, "package", machine->cpus[i].package);
+        json_integer(json, "numa_node", machine->cpus[i].node);
+        json_end_object(json);
+    }
+    json_end_array(json);
+    json_string(json, "machine", hwloc_describe(layout, sizeof layout) ? layout : NULL);
+    json_string(json, "simd", simd_name());
+    json_end_object(json);
+}
+
+static void write_components(json_writer *json, const char *key, component_probe probe)
+{
+    component found;
+
+    json_begin_array(json, key);
+    for (size_t i = 0; probe(i, &found); i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", found.name);
+        json_bool(json, "present", found.present);
+        json_string(json, found.present ? "detail" : "reason", found.detail);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_collectives(json_writer *json, const char *key, const algorithm *a, bool only_any_order)
+{
+    json_begin_array(json, key);
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        if (a->forms[kind].build && (a->forms[kind].any_order || !only_any_order))
+            json_string(json, NULL, collective_table[kind].name);
+    }
+    json_end_array(json);
+}
+
+static void write_algorithms(json_writer *json)
+{
+    json_begin_array(json, "algorithms");
+    for (int i = 0; i < algorithm_count; i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", algorithm_table[i]->name);
+        json_string(json, "alias", algorithm_table[i]->alias);
+        json_string(json, "summary", algorithm_table[i]->summary);
+        write_collectives(json, "collectives", algorithm_table[i], false);
+        write_collectives(json, "any_order", algorithm_table[i], true);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_settings(json_writer *json)
+{
+    json_begin_array(json, "settings");
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        const setting_info *about = &setting_table[i];
+        json_begin_object(json, NULL);
+        json_string(json, "name", about->name);
+        json_string(json, "value", setting_text((setting)i));
+        json_string(json, "default", about->fallback);
+        json_bool(json, "set", is_set((setting)i));
+        json_string(json, "choices", *about->choices ? about->choices : NULL);
+        json_string(json, "help", about->help);
+        json_string(json, "problem", setting_problem((setting)i));
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_report(const topology *machine)
+{
+    json_writer json = {.out = stdout};
+
+    json_begin_object(&json, NULL);
+    json_integer(&json, "format", FORMAT_VERSION);
+    json_string(&json, "version", tutti_version());
+    write_devices(&json);
+    write_topology(&json, machine);
+    write_components(&json, "backends", probe_backend);
+    write_components(&json, "libraries", probe_library);
+    write_algorithms(&json);
+    write_settings(&json);
+    json_end_object(&json);
+}
+
+int command_info(int argc, char **argv)
+{
+    bool as_json = false;
+    const option options[] = {{0, "json", NULL, "write JSON", .flag = &as_json}};
+    const syntax form = {
+        .usage = "[--json]",
+        .description =
+            "Lists the devices, the topology, the back ends and libraries with the reason why any is\n"
+            "absent, the algorithms, and every setting with its value.",
+        .options = options,
+        .option_count = ARRAY_LENGTH(options),
+    };
+    topology machine;
+    int status = EXIT_SUCCESS;
+
+    options_parse(&form, argc, argv);
+    if (topology_discover(&machine) != TUTTI_OK)
+        return complain(EXIT_FAULT, "%s", tutti_last_error());
+    /* These apply TUTTI_SIMD and warn of mistyped names. A bad value does not stop the report. */
+    (void)settings_check();
+    (void)simd_init();
+    (as_json ? write_report : print_report)(&machine);
+    topology_free(&machine);
+    fflush(stdout);
+    for (int i = 0; i < SETTING_COUNT; i++) {
+        const char *problem = setting_problem((setting)i);
+        if (problem)
+            status = complain(EXIT_USAGE, "%s", problem);
+    }
+    return status;
+}
