@@ -17,13 +17,24 @@
 
 enum { SPARE_DESCRIPTORS = 32 };
 
-static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP, SIGCONT};
+static const int forwarded_signals[] = {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGTSTP};
 
 /* Set before the handlers can run. */
 static pid_t keeper;
 static struct sigaction callers_actions[NSIG];
 
 static volatile sig_atomic_t told_to_end, ticked;
+
+/* By the default action rather than SIGSTOP, so that the kernel refuses where no shell could resume us. */
+static void suspend(void)
+{
+    struct sigaction ours;
+
+    sigaction(SIGTSTP, &(struct sigaction){.sa_handler = SIG_DFL}, &ours);
+    raise(SIGTSTP);
+    sigaction(SIGTSTP, &ours, NULL);
+    kill(keeper, SIGCONT);
+}
 
 static void on_signal(int number, siginfo_t *info, void *context)
 {
@@ -35,7 +46,7 @@ static void on_signal(int number, siginfo_t *info, void *context)
         return;
     kill(keeper, number);
     if (number == SIGTSTP)
-        raise(SIGSTOP);
+        suspend();
     if (number == SIGHUP || number == SIGINT || number == SIGQUIT || number == SIGTERM) {
         told_to_end = true;
         alarm(1);
@@ -74,9 +85,11 @@ static void choose_signals(sigset_t *forwarded)
 
 static void catch_signals(const sigset_t *forwarded)
 {
+    const struct sigaction action = {.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO | SA_NODEFER};
+
     for (int number = 1; number < NSIG; number++) {
         if (sigismember(forwarded, number) == 1)
-            sigaction(number, &(struct sigaction){.sa_sigaction = on_signal, .sa_flags = SA_SIGINFO}, NULL);
+            sigaction(number, &action, NULL);
     }
     sigaction(SIGALRM, &(struct sigaction){.sa_handler = on_tick}, &callers_actions[SIGALRM]);
     sigaction(SIGPIPE, &(struct sigaction){.sa_handler = SIG_IGN}, &callers_actions[SIGPIPE]);

@@ -8,8 +8,6 @@
 #include "command.h"
 #include "options.h"
 
-#pragma weak command_bench
-#pragma weak command_check
 #pragma weak command_status
 
 static const struct {

@@ -9,13 +9,23 @@ add_library(test_support STATIC ${support})
 target_include_directories(test_support PUBLIC .)
 target_link_libraries(test_support PUBLIC tutti_internal ${CMOCKA_LIBRARY})
 
-# FOLDER/test_NAME.c is the test FOLDER.NAME. The other C files of its folder are its helpers.
+function(name_test file result)
+  string(REGEX REPLACE "test_([^/]*)\\.[a-z]+$" "\\1" name ${file})
+  string(REPLACE / . name ${name})
+  set(${result} ${name} PARENT_SCOPE)
+endfunction()
+
 # A test that exits with 77 was skipped.
+set(test_properties SKIP_RETURN_CODE 77 TIMEOUT 600)
+
+# C tests with "threads" or "stream" in their name are for ThreadSanitizer too, so they must not fork ranks.
+add_custom_target(threaded_tests)
+
+# FOLDER/test_NAME.c is the test FOLDER.NAME. The other C files of its folder are its helpers.
 file(GLOB_RECURSE tests RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.c)
 foreach(source ${tests})
   get_filename_component(folder ${source} DIRECTORY)
-  string(REGEX REPLACE "test_(.*)\\.c$" "\\1" name ${source})
-  string(REPLACE / . name ${name})
+  name_test(${source} name)
   string(REPLACE / _ helpers helpers_${folder})
   file(GLOB helper_sources CONFIGURE_DEPENDS ${folder}/*.c)
   list(FILTER helper_sources EXCLUDE REGEX "/test_[^/]*$")
@@ -27,14 +37,21 @@ foreach(source ${tests})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${helpers}> test_support)
   add_test(NAME ${name} COMMAND ${name})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  set_tests_properties(${name} PROPERTIES ${test_properties})
+  if(name MATCHES "threads|stream")
+    set_tests_properties(${name} PROPERTIES LABELS threaded)
+    add_dependencies(threaded_tests ${name})
+  endif()
 endforeach()
 
-# FOLDER/test_NAME.sh is the test FOLDER.NAME too. Its argument is the build directory.
-file(GLOB_RECURSE scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.sh)
+# FOLDER/test_NAME.sh and FOLDER/test_NAME.py are tests too. Their argument is the build directory.
+set(interpreter.sh bash)
+set(interpreter.py python3 -B)
+file(GLOB_RECURSE scripts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS test_*.sh test_*.py)
 foreach(script ${scripts})
-  string(REGEX REPLACE "test_(.*)\\.sh$" "\\1" name ${script})
-  string(REPLACE / . name ${name})
-  add_test(NAME ${name} COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/${script} ${PROJECT_BINARY_DIR})
-  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77 TIMEOUT 600)
+  get_filename_component(extension ${script} LAST_EXT)
+  name_test(${script} name)
+  add_test(NAME ${name} COMMAND ${interpreter${extension}} ${CMAKE_CURRENT_SOURCE_DIR}/${script}
+                                ${PROJECT_BINARY_DIR})
+  set_tests_properties(${name} PROPERTIES ${test_properties})
 endforeach()

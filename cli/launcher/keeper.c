@@ -73,6 +73,12 @@ static void forward(keeper *k, int number)
     }
 }
 
+/* An interrupted job is meant to end, whatever the request says. */
+static bool going_on(const keeper *k)
+{
+    return k->job->request->keep_going && k->interrupted_at == 0;
+}
+
 static int explain_exec_error(const launch_request *request, int error)
 {
     const char *program = request->program ? request->program : request->argv[0], *reason = strerror(error);
@@ -95,7 +101,7 @@ static void note_failure(keeper *k, rank_record *failed)
         k->abandoned = explain_exec_error(k->job->request, error);
     if (k->abandoned)
         return;
-    if (k->job->request->keep_going && k->ended < k->started && !failed->stopped)
+    if (going_on(k) && k->ended < k->started)
         complain(0, "rank %d (pid %d) %s; the others go on", (int)(failed - k->ranks), failed->pid,
                  failed->fate);
     if (k->failed)
@@ -103,7 +109,7 @@ static void note_failure(keeper *k, rank_record *failed)
     k->failed = true;
     for (rank_record *r = k->ranks; r < k->ranks + k->started; r++)
         r->suspect = r->place != 0 || process_is_ending(r->pid);
-    if (!k->job->request->keep_going && !k->next_signal) {
+    if (!going_on(k) && !k->next_signal) {
         k->next_signal = SIGTERM;
         k->deadline = clock_now() + REPORT_SECONDS;
     }
@@ -205,6 +211,7 @@ static bool take_office(keeper *k)
     prctl(PR_SET_PDEATHSIG, SIGCHLD);
     output_close_readers(k->job->output);
     sigaddset(&wanted, SIGCHLD);
+    sigaddset(&wanted, SIGCONT);
     return output_attach(k->job->output, k->job->request->size) &&
            fcntl(STDERR_FILENO, F_SETFL, O_NONBLOCK) == 0 &&
            pipe2(k->exec_errors, O_CLOEXEC | O_NONBLOCK) == 0 &&
@@ -234,5 +241,7 @@ int keeper_run(const job *j)
         signal_ranks(&k, SIGKILL);
         process_kill_descendants();
     }
-    return k.abandoned ? k.abandoned : verdict_give(ranks, k.started, j->request->keep_going);
+    if (k.abandoned)
+        return k.abandoned;
+    return verdict_give(ranks, k.started, going_on(&k));
 }

@@ -37,7 +37,7 @@ static bool survivors_finished(const rank_record *ranks, int size, const rank_re
 {
     for (const rank_record *r = ranks; r < ranks + size; r++) {
         bool lost = r == first || WIFSIGNALED(r->wait_status);
-        if (lost ? r->place == size || r->stopped : r->wait_status != 0)
+        if (lost ? r->place == size : r->wait_status != 0)
             return false;
     }
     return true;
