@@ -21,6 +21,28 @@ target_include_directories(tutti_internal PUBLIC . ${PROJECT_SOURCE_DIR}/include
 target_link_libraries(tutti_internal PUBLIC ${system_libraries})
 
 add_library(tutti SHARED $<TARGET_OBJECTS:tutti_objects>)
-set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
-target_include_directories(tutti INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
-target_link_libraries(tutti PRIVATE ${system_libraries})
+set(version_script ${PROJECT_SOURCE_DIR}/cmake/tutti.map)
+set_target_properties(tutti PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0 LINK_DEPENDS ${version_script})
+# The library's threads and fork handlers outlive any dlclose, so its code must stay mapped.
+target_link_options(tutti PRIVATE LINKER:--version-script=${version_script} LINKER:-z,nodelete)
+
+# An archive hides nothing. So the objects are first linked into one, whose inner names can be made local.
+set(merged ${CMAKE_CURRENT_BINARY_DIR}/tutti.o)
+add_custom_command(
+  OUTPUT ${merged}
+  COMMAND ${CMAKE_LINKER} -r -o ${merged} $<TARGET_OBJECTS:tutti_objects>
+  COMMAND ${CMAKE_OBJCOPY} --localize-hidden ${merged}
+  DEPENDS tutti_objects $<TARGET_OBJECTS:tutti_objects>
+  COMMAND_EXPAND_LISTS VERBATIM)
+add_library(tutti_static STATIC ${merged})
+set_target_properties(tutti_static PROPERTIES OUTPUT_NAME tutti EXPORT_NAME static LINKER_LANGUAGE C
+                                              ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
+foreach(library tutti tutti_static)
+  target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+  target_link_libraries(${library} PRIVATE ${system_libraries})
+endforeach()
+
+# The installed package's names, for a project that takes Tutti in with add_subdirectory.
+add_library(tutti::tutti ALIAS tutti)
+add_library(tutti::static ALIAS tutti_static)

@@ -1,0 +1,4 @@
+# Gives tutti::tutti, the shared library, and tutti::static.
+include(CMakeFindDependencyMacro)
+find_dependency(Threads)
+include(${CMAKE_CURRENT_LIST_DIR}/tutti-targets.cmake)
