@@ -112,8 +112,6 @@ static tutti_status reduce_on_card(const local_reduction *job, tutti_stream *str
     card_batch batch;
 
     TRY(begin_batch(job, stream, &batch));
-    batch.table.cancelled_from = batch.table.call = 0;
-    batch.table.ranks = (uint64_t)inputs;
     for (int i = 0; i <= inputs; i++)
         addresses[i] = (uintptr_t)job->operands[i < inputs ? i + 1 : 0];
     TRY(card_batch_add(&batch, 0, job->count, addresses));

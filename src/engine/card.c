@@ -41,6 +41,8 @@ void card_engine_close(card_engine *engine)
     }
     for (int member = 0; member < engine->peers_retained; member++)
         cuda_ipc_peer_release(process_of(engine, member));
+    if (engine->verdicts)
+        memory_release(engine->device, engine->verdicts, CHANNEL_DEPTH * sizeof(uint64_t));
     bounce_close(&engine->bounce);
 }
 
@@ -59,11 +61,6 @@ static card_slot *slot_of(const card_engine *e)
     return &e->board->slots[e->channel->call % CHANNEL_DEPTH];
 }
 
-static uint64_t arrivals_when_full(const card_engine *e)
-{
-    return ((e->channel->call - 1) / CHANNEL_DEPTH + 1) * (uint64_t)e->channel->size;
-}
-
 /* Returns whether this member is the last. */
 static bool arrive(card_engine *e)
 {
@@ -71,7 +68,7 @@ static bool arrive(card_engine *e)
 
     post->chain = e->channel->chain;
     atomic_store_explicit(&post->call, e->channel->call, memory_order_release);
-    bool last = ++slot_of(e)->arrivals == arrivals_when_full(e);
+    bool last = ++slot_of(e)->arrivals == card_arrivals_when_full(e, e->channel->call);
     team_notify(e->channel->team);
     return last;
 }
@@ -131,7 +128,7 @@ static tutti_status describe_buffers(card_engine *e)
 
 static bool others_arrived(const card_engine *e)
 {
-    return slot_of(e)->arrivals + 1 == arrivals_when_full(e);
+    return slot_of(e)->arrivals + 1 == card_arrivals_when_full(e, e->channel->call);
 }
 
 static bool should_linger(card_engine *e)
@@ -166,6 +163,8 @@ static tutti_status post(card_engine *e)
     }
     e->launches = arrive(e);
     e->posted = true;
+    if (e->launches)
+        slot_of(e)->last_arrival = e->channel->self;
     return TUTTI_OK;
 }
 

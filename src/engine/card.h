@@ -41,6 +41,7 @@ typedef struct card_engine {
     bool shares_process, has_launched;
     int peers_retained;
     bounce bounce;
+    void *verdicts; /* a word for each slot's kernels, on the card */
     uint64_t freed_cursor, freed_seen[CARD_MOST_RANKS];
 
     /* The running call. */
@@ -56,6 +57,7 @@ typedef struct card_engine {
     card_pending pending[CHANNEL_DEPTH];
     stall stall;
     uint64_t stalled_call;
+    double launcher_lost_at;
     struct card_engine *next;
 } card_engine;
 
@@ -95,6 +97,11 @@ static inline _Atomic uint64_t *card_ready(const card_engine *e, uint64_t call, 
 static inline card_post *card_post_of(const card_engine *e, int member)
 {
     return &e->board->members[member].posts[e->channel->call % CHANNEL_DEPTH];
+}
+
+static inline uint64_t card_arrivals_when_full(const card_engine *e, uint64_t call)
+{
+    return ((call - 1) / CHANNEL_DEPTH + 1) * (uint64_t)e->channel->size;
 }
 
 static inline void card_raise(_Atomic uint64_t *word, uint64_t value)

@@ -50,6 +50,7 @@ typedef struct {
     _Alignas(CACHE_LINE) _Atomic uint64_t arrivals;
     _Atomic uint64_t
         launcher; /* call * CARD_MOST_RANKS + member, while that member may have kernels queued */
+    _Atomic int32_t last_arrival;
     _Atomic uint64_t launched; /* the call, once all its kernels are queued */
 } card_slot;
 

@@ -13,6 +13,8 @@ static size_t knob(const char *name, size_t value)
 
 enum { THREADS = 256, VECTOR_BYTES = 16 };
 
+static _Atomic uint64_t launches;
+
 static const char prelude[] = {
 #include "engine/card_prelude.cuh.inc"
 };
@@ -44,7 +46,7 @@ static void write_source(FILE *out, const card_routine *routine, tutti_dtype dty
     static const char *const dtypes[DTYPE_COUNT] = {DTYPE_LIST(X)}, *const ops[OP_COUNT] = {OP_LIST(X)};
 #undef X
 
-    fprintf(out, "#define CHECK %zu\n", knob("K_CHECK", 2));
+    fprintf(out, "#define LCS %zu\n#define SCS %zu\n", knob("K_LCS", 1), knob("K_SCS", 0));
     fprintf(out, "#define DTYPE %s\n#define OP %s\n#define THREADS %d\n#define TABLE_WORDS %zu\n%s\n",
             dtypes[dtype], ops[op], THREADS, table_capacity(routine) * task_words(routine), prelude);
     for (size_t i = 0; i < routine->shape_count; i++)
@@ -54,11 +56,11 @@ static void write_source(FILE *out, const card_routine *routine, tutti_dtype dty
             "extern \"C\" __global__ void __launch_bounds__(THREADS)\n"
             "tutti_plan(const __grid_constant__ Table table)\n{\n"
             "    const u64 *task = table.words + blockIdx.y * %zu;\n"
-            "    if (cancelled(table)) return;\n",
+            "    if (scout(table)) return;\n",
             task_words(routine));
     for (size_t i = 0; i < routine->shape_count; i++) {
         const card_shape *shape = &routine->shapes[i];
-        fprintf(out, "    if (task[0] == %zu) run<%d, %d, %zu>(task, table.ranks, Formula%zu());\n", i,
+        fprintf(out, "    if (task[0] == %zu) run<%d, %d, %zu>(task, table, Formula%zu());\n", i,
                 shape->sources, shape->targets, unroll_for(shape->sources), i);
     }
     fputs("}\n", out);
@@ -103,6 +105,8 @@ tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dt
     batch->task_words = task_words(routine);
     batch->capacity = table_capacity(routine);
     batch->tasks = 0;
+    batch->table.cancelled_from = batch->table.verdict = batch->table.call = 0;
+    batch->table.ranks = (uint64_t)routine->shapes[0].sources;
     return TUTTI_OK;
 }
 
@@ -155,6 +159,7 @@ tutti_status card_batch_launch(card_batch *batch)
     }
     blocks = size_min(blocks,
                       size_max(1, (size_t)batch->device->info.compute_units * knob("K_BLOCKS", 64) / tasks));
-    return cuda_kernel_launch(batch->kernel, (unsigned)blocks, (unsigned)tasks, THREADS, &batch->table,
+    batch->table.serial = ++launches;
+    return cuda_kernel_launch(batch->kernel, (unsigned)blocks + 1, (unsigned)tasks, THREADS, &batch->table,
                               batch->stream);
 }

@@ -38,15 +38,16 @@ typedef struct {
     size_t element_bytes, unit_bytes; /* the kernel counts in units: elements, or bytes for a copy */
     size_t task_words, capacity, tasks;
     struct {
-        uint64_t
-            cancelled_from; /* the address of a word; if that is from 1 to `call`, the kernel does nothing */
-        uint64_t call, ranks;
+        /* The address of a host word, or 0. If the word is from 1 to `call` the kernel writes nothing. */
+        uint64_t cancelled_from;
+        uint64_t verdict; /* with that: the address of a word on the card that only kernels in turn use */
+        uint64_t call, serial, ranks;
         uint64_t words[CARD_TABLE_WORDS];
     } table;
 } card_batch;
 
-/* Compiles and loads the kernel the first time, which waits for the card. The caller then fills in the
- * table's first three fields. */
+/* Compiles and loads the kernel the first time, which waits for the card. The caller may then fill in the
+ * table's fields for cancellation. */
 tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dtype dtype, tutti_op op,
                               tutti_device *device, tutti_stream *stream);
 

@@ -87,6 +87,14 @@ static tutti_status add_task(const launch_map *map, const card_task *task, card_
     return writes ? card_batch_add(batch, task->shape, count, addresses) : TUTTI_OK;
 }
 
+static tutti_status make_verdicts(card_engine *e)
+{
+    static const uint64_t zeros[CHANNEL_DEPTH];
+
+    TRY(memory_allocate(e->device, sizeof zeros, &e->verdicts));
+    return memory_copy(e->verdicts, e->device, zeros, NULL, sizeof zeros);
+}
+
 tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)
 {
     const request *r = e->request;
@@ -104,6 +112,8 @@ tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_
     if (program->task_count) {
         TRY(card_batch_begin(&batch, &program->routine, r->dtype, r->op, e->device, stream));
         TRY(map_buffers(&map));
+        if (!e->verdicts)
+            TRY(make_verdicts(e));
     }
     if (gate_steps)
         TRY(cuda_flag_steps(e->device, stream, gate, gate_steps));
@@ -111,7 +121,7 @@ tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_
         batch.table.cancelled_from =
             card_flag_step(e, CUDA_FLAG_WAIT, &e->flags->cancelled_from.value, 0).address;
         batch.table.call = call;
-        batch.table.ranks = (uint64_t)e->channel->size;
+        batch.table.verdict = (uintptr_t)e->verdicts + call % CHANNEL_DEPTH * sizeof(uint64_t);
         for (size_t i = 0; i < program->task_count; i++)
             TRY(add_task(&map, &program->tasks[i], &batch));
         TRY(card_batch_launch(&batch));

@@ -204,14 +204,61 @@ typedef DTYPE::Stored Stored;
 typedef DTYPE::Wide Wide;
 
 struct Table {
-    const u64 *cancelled_from;
-    u64 call, ranks;
+    const volatile u64 *cancelled_from; /* in host memory; null if the launch can't be cancelled */
+    volatile u64 *verdict;              /* on the card: twice `serial`, plus one if it is cancelled */
+    u64 call, serial, ranks;
     u64 words[TABLE_WORDS]; /* per task: its shape, its count, its sources, its targets (0 for none) */
 };
 
+/* A call can be cancelled while its kernel is still queued. Its ranks may by then have other uses for their
+ * buffers, so the kernel must write nothing. Reads of one host word take a microsecond each, in turn; so the
+ * grid's first column only scouts, and the others learn its verdict while their first loads are in flight. */
+DEVICE u64 judge(const Table &table)
+{
+    u64 from = *table.cancelled_from;
+
+    return 2 * table.serial + (from != 0 && from <= table.call);
+}
+
+DEVICE bool scout(const Table &table)
+{
+    if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x == 0 && table.cancelled_from)
+        *table.verdict = judge(table);
+    return blockIdx.x == 0;
+}
+
+struct Permission {
+    const Table &table;
+    bool asked, refused;
+
+    /* All threads of a block ask together. */
+    __device__ __forceinline__ bool granted()
+    {
+        if (!asked && table.cancelled_from) {
+            u64 verdict = 0;
+            /* Nothing promises that the scout is scheduled first. */
+            for (int tries = 0; threadIdx.x == 0 && verdict / 2 != table.serial; tries++)
+                verdict = tries < 1000 ? *table.verdict : judge(table);
+            refused = __syncthreads_or(verdict & 1);
+        }
+        asked = true;
+        return !refused;
+    }
+};
+
+/* A source is read once, so it should be the first to leave the cache. */
+template <class Word> DEVICE Word load_once(const Word *address)
+{
+#if LCS
+    return __ldcs(address);
+#else
+    return *address;
+#endif
+}
+
 /* What a thread loads or stores at once: `Count` pieces of `Word`, holding whole elements. */
 template <class Word, int Count> struct Unit {
-    static const int elements = sizeof(Word) * Count / sizeof(Stored);
+    static const int count = Count, elements = sizeof(Word) * Count / sizeof(Stored);
     Word words[Count];
 };
 
@@ -234,10 +281,13 @@ template <class U> struct Loader {
 
     __device__ __forceinline__ Values<U::elements> operator()(int source) const
     {
-        U unit = *(const U *)(sources[source] + offset);
+        U unit;
         Stored stored[U::elements];
         Values<U::elements> values;
 
+#pragma unroll
+        for (int i = 0; i < U::count; i++)
+            unit.words[i] = load_once(((const U *)(sources[source] + offset))->words + i);
         memcpy(stored, &unit, sizeof unit);
 #pragma unroll
         for (int i = 0; i < U::elements; i++)
@@ -263,24 +313,31 @@ DEVICE U evaluate(const u64 *sources, u64 offset, int ranks, Formula formula)
 /* Bytes [from, to) of every operand. A thread reads all its sources before it writes, so a target may be one.
  */
 template <class U, int Sources, int Targets, int Unroll, class Formula>
-DEVICE void sweep(const u64 *operands, u64 from, u64 to, int ranks, Formula formula)
+DEVICE void sweep(const u64 *operands, u64 from, u64 to, Permission &permission, Formula formula)
 {
-    const u64 step = THREADS * sizeof(U);
+    const u64 step = THREADS * sizeof(U), tile = Unroll * step;
 
-    for (u64 first = from + blockIdx.x * (Unroll * step) + threadIdx.x * sizeof(U); first < to;
-         first += gridDim.x * (Unroll * step)) {
+    for (u64 start = from + (blockIdx.x - 1) * tile; start < to; start += (gridDim.x - 1) * tile) {
+        u64 first = start + threadIdx.x * sizeof(U);
         U results[Unroll];
 #pragma unroll
         for (int i = 0; i < Unroll; i++) {
             if (first + i * step < to)
-                results[i] = evaluate<U>(operands, first + i * step, ranks, formula);
+                results[i] = evaluate<U>(operands, first + i * step, permission.table.ranks, formula);
         }
+        if (!permission.granted())
+            return;
 #pragma unroll
         for (int target = Sources; target < Sources + Targets; target++) {
 #pragma unroll
             for (int i = 0; i < Unroll; i++) {
                 if (operands[target] && first + i * step < to)
+#if SCS
+                    for (int w = 0; w < U::count; w++)
+                        __stcs(((U *)(operands[target] + first + i * step))->words + w, results[i].words[w]);
+#else
                     *(U *)(operands[target] + first + i * step) = results[i];
+#endif
             }
         }
     }
@@ -288,10 +345,11 @@ DEVICE void sweep(const u64 *operands, u64 from, u64 to, int ranks, Formula form
 
 /* Takes the widest accesses at which the operands agree, and single elements at the ends. */
 template <int Sources, int Targets, int Unroll, class Formula>
-DEVICE void run(const u64 *task, int ranks, Formula formula)
+DEVICE void run(const u64 *task, const Table &table, Formula formula)
 {
     const int word_count = sizeof(Stored) > 4 ? sizeof(Stored) / 4 : 1;
     const u64 *operands = task + 2, bytes = task[1] * sizeof(Stored);
+    Permission permission = {table};
     u32 skew = 0;
 
 #pragma unroll
@@ -300,33 +358,14 @@ DEVICE void run(const u64 *task, int ranks, Formula formula)
     u64 width = skew % 16 == 0 && -operands[0] % 16 % sizeof(Stored) == 0 ? 16 : 4;
     u64 head = min(-operands[0] & (width - 1), bytes), tail = head + ((bytes - head) & -width);
     if (width == 16)
-        sweep<Unit<uint4, 1>, Sources, Targets, Unroll>(operands, head, tail, ranks, formula);
+        sweep<Unit<uint4, 1>, Sources, Targets, Unroll>(operands, head, tail, permission, formula);
     else if (skew % 4 == 0 && head % sizeof(Stored) == 0)
-        sweep<Unit<u32, word_count>, Sources, Targets, 4 * Unroll / word_count>(operands, head, tail, ranks,
-                                                                                formula);
+        sweep<Unit<u32, word_count>, Sources, Targets, 4 * Unroll / word_count>(operands, head, tail,
+                                                                                permission, formula);
     else
         head = tail = 0;
 #pragma unroll 1
     for (int end = 0; end < 2; end++)
         sweep<Unit<u8, sizeof(Stored)>, Sources, Targets, 1>(operands, end ? tail : 0, end ? bytes : head,
-                                                             ranks, formula);
-}
-
-/* A call can be cancelled while its kernel is still queued. Its ranks may by then have other uses for their
- * buffers, so the kernel must not touch them. */
-DEVICE bool cancelled(const Table &table)
-{
-#if CHECK == 0
-    return false;
-#else
-    u64 from = 0;
-
-    if (threadIdx.x == 0 && table.cancelled_from)
-#if CHECK == 1
-        from = *(const volatile u64 *)table.cancelled_from;
-#else
-        from = __ldg(table.cancelled_from);
-#endif
-    return __syncthreads_or(from != 0 && from <= table.call);
-#endif
+                                                             permission, formula);
 }

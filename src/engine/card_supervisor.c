@@ -4,6 +4,10 @@
 
 #define TICK_SECONDS 10e-3
 
+/* A death is known before the driver stops the process's kernels. This is time to sweep a card's memory
+ * several times over. */
+#define LAST_KERNEL_SECONDS 0.25
+
 /* `changing` is held across the thread's start and end, and `listed` while the list is read. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER, listed = PTHREAD_MUTEX_INITIALIZER;
 static card_engine *engines;
@@ -13,6 +17,7 @@ static _Atomic uint32_t running;
 blocker card_blocker(const card_engine *e, uint64_t call)
 {
     channel *ch = e->channel;
+    const card_slot *slot = &e->board->slots[call % CHANNEL_DEPTH];
     blocker blocked = {
         .channel = ch, .call = call, .member = ch->self, .done = &e->flags->done[call % CHANNEL_DEPTH].value};
 
@@ -20,6 +25,10 @@ blocker card_blocker(const card_engine *e, uint64_t call)
         if (*card_ready(e, call, member) < *card_ready(e, call, blocked.member))
             blocked.member = member;
     }
+    /* With every stream there, only the launcher can be late. */
+    if (*card_ready(e, call, blocked.member) > card_mark(call, 0) && slot->launched < call &&
+        slot->arrivals >= card_arrivals_when_full(e, call) && blocked.member == ch->self)
+        blocked.member = slot->last_arrival;
     return blocked;
 }
 
@@ -45,19 +54,23 @@ void card_cancel(card_engine *e, uint64_t call)
 }
 
 /* For a cancelled call: whether a kernel of it may have started before the cancellation, and not ended. */
-static bool kernel_may_run(const card_engine *e, uint64_t call)
+static bool kernel_may_run(card_engine *e, uint64_t call)
 {
     channel *ch = e->channel;
     int launcher = launcher_of(e, call);
     uint64_t ended = size_max(e->flags->chunks_done[call % CHANNEL_DEPTH].value, card_mark(call, 0));
 
-    if (launcher < 0 || team_gone(ch->team, channel_rank(ch, launcher)))
+    if (launcher < 0)
         return false;
     for (int member = 0; member < ch->size; member++) {
         if (*card_ready(e, call, member) <= ended)
             return false;
     }
-    return true;
+    if (!team_gone(ch->team, channel_rank(ch, launcher)))
+        return true;
+    if (e->launcher_lost_at == 0)
+        e->launcher_lost_at = clock_now();
+    return clock_now() - e->launcher_lost_at < LAST_KERNEL_SECONDS;
 }
 
 /* Needs the engine's lock. */
