@@ -18,7 +18,7 @@ typedef struct {
 /* The real part, then the imaginary part. */
 typedef union {
     float narrow[2];
-    double wide[2];
+    _Alignas(16) double wide[2]; /* as cuDoubleComplex is */
 } scalar;
 
 enum { MATRIX_A, MATRIX_B, MATRIX_C, MATRIX_COUNT };
