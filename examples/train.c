@@ -332,9 +332,10 @@ static void train(network *net, size_t steps, size_t own_shards)
 {
     size_t images = net->data->count[IDX_TRAIN], batch = images < BATCH ? images : BATCH, reported = 0;
     float *weights = net->weights.all, *velocity = zeros(net->weights.count, sizeof *velocity);
-    parameters gradients[FIXED_SHARDS] = {parameters_create(net->data)};
+    parameters *gradients = zeros(own_shards, sizeof *gradients);
     double loss = 0;
 
+    gradients[0] = parameters_create(net->data);
     for (size_t i = 1; i < own_shards; i++)
         gradients[i] = parameters_create(net->data);
     for (size_t step = 0; step < steps; step++) {
@@ -356,6 +357,7 @@ static void train(network *net, size_t steps, size_t own_shards)
     }
     for (size_t i = 0; i < own_shards; i++)
         free(gradients[i].all);
+    free(gradients);
     free(velocity);
 }
 
