@@ -43,6 +43,9 @@ static tutti_status add_registration(const extent *e, registration **link)
         free(entry);
         return status;
     }
+
+    /* Dumping core would make the kernel fill in every page that was never touched. */
+    madvise(e->start, e->bytes, MADV_DONTDUMP);
     *entry = (registration){.start = e->start};
     *link = entry;
     return TUTTI_OK;
