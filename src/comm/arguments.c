@@ -8,6 +8,12 @@ static inline bool bytes_fit(size_t count, size_t each, size_t *bytes)
     return !__builtin_mul_overflow(count, each, bytes) && *bytes <= PTRDIFF_MAX;
 }
 
+static tutti_status refuse_count(const request *r)
+{
+    return error_set(TUTTI_ERR_ARGUMENT, "count %zu of %s overflows the address space", r->count,
+                     tutti_dtype_name(r->dtype));
+}
+
 static tutti_status refuse_overlap(const request *r)
 {
     static const char *const in_place[COLLECTIVE_COUNT] = {
@@ -55,8 +61,7 @@ static inline tutti_status check_equal_blocks(call *c)
         if (UNLIKELY(!bytes_fit(r->count, dtype_table[r->dtype].bytes, &block) ||
                      !bytes_fit(block, blocks_per_rank(request_shape(r, buffer)) ? (size_t)ch->size : 1,
                                 &bytes[buffer])))
-            return error_set(TUTTI_ERR_ARGUMENT, "count %zu of %s overflows the address space", r->count,
-                             tutti_dtype_name(r->dtype));
+            return refuse_count(r);
         if (blocks == 0) {
             r->buffers[buffer] = NULL;
             bytes[buffer] = 0;
@@ -167,6 +172,7 @@ static tutti_status check_unequal_blocks(call *c)
     const size_t *common = c->tables[TABLE_SEND_COUNTS];
     bool exchange = request_is_exchange(r);
     block_list lists[2];
+    size_t longest;
 
     if (!common || (exchange && !c->tables[TABLE_RECV_COUNTS]))
         return error_set(TUTTI_ERR_ARGUMENT,
@@ -175,6 +181,9 @@ static tutti_status check_unequal_blocks(call *c)
         c->key.count = hash_mix(c->key.count, common[member]);
         r->count = size_max(r->count, common[member]);
     }
+    /* A rank that holds only its own block refuses what the owner of the longest would. */
+    if (!bytes_fit(r->count, dtype_table[r->dtype].bytes, &longest))
+        return refuse_count(r);
     for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
         block_list *list = &lists[buffer];
         int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);

@@ -47,6 +47,10 @@ tutti_status calls_run(call *calls, size_t count);
 tutti_status call_submit(call *c);
 bool call_group_open(void);
 
+/* Returns `refusal`, of a call that has no route to take a turn on; an open group's end will return it too.
+ */
+tutti_status call_refuse_outright(tutti_status refusal);
+
 /* collectives.c: the allgather of `bytes` that starts a split, or its refusal. */
 tutti_status call_gather_for_split(tutti_comm *comm, tutti_status refusal, const void *send, void *recv,
                                    size_t bytes);

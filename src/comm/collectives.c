@@ -26,7 +26,8 @@ static inline tutti_status submit(call *c)
 
 static tutti_status refuse_null_comm(collective kind)
 {
-    return error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", collective_table[kind].name);
+    return call_refuse_outright(
+        error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", collective_table[kind].name));
 }
 
 /* A call is large and mostly set later, so it is not cleared. */
@@ -78,15 +79,15 @@ static tutti_status transfer(bool sending, const void *send, void *recv, size_t 
     call c;
 
     if (!comm)
-        return error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name);
+        return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name));
     if (peer < 0 || peer >= comm->size)
-        return error_set(TUTTI_ERR_ARGUMENT, "%s on \"%s\": peer %d is not from 0 to %d", name,
-                         comm->team->terms.name, peer, comm->size - 1);
+        return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "%s on \"%s\": peer %d is not from 0 to %d",
+                                              name, comm->team->terms.name, peer, comm->size - 1));
     if (peer == comm->rank && !call_group_open())
-        return error_set(
+        return call_refuse_outright(error_set(
             TUTTI_ERR_ARGUMENT,
             "%s on \"%s\": rank %d is its own peer, which needs a group around the send and the recv", name,
-            comm->team->terms.name, peer);
+            comm->team->terms.name, peer));
     TRY(route_for_pair(comm, peer, sending, &c.route));
     describe(&c, COLLECTIVE_SEND, send, recv, count, dtype, TUTTI_SUM, 0, stream);
     return submit(&c);
@@ -98,7 +99,8 @@ tutti_status call_gather_for_split(tutti_comm *comm, tutti_status refusal, const
     call c = {.route = comm->collectives, .key.kind = fingerprint_put(FIELD_VARIANT, VARIANT_SPLIT)};
 
     if (call_group_open())
-        return error_set(TUTTI_ERR_ARGUMENT, "a communicator can't be split inside a group");
+        return call_refuse_outright(
+            error_set(TUTTI_ERR_ARGUMENT, "a communicator can't be split inside a group"));
     describe(&c, COLLECTIVE_ALLGATHER, send, recv, bytes, TUTTI_U8, TUTTI_SUM, 0, NULL);
     c.request.variant = VARIANT_SPLIT;
     return refusal ? submit_refused(&c, refusal) : submit(&c);

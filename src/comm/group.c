@@ -23,6 +23,8 @@ typedef struct batch {
 typedef struct {
     int depth;
     batch *calls;
+    bool has_refusal;
+    saved_error *outright; /* the first refusal, if it is none of the calls' */
 } group;
 
 static _Thread_local group own_group;
@@ -205,7 +207,19 @@ static tutti_status note_in_group(const call *c)
     }
     if (!own_group.calls || !batch_add(own_group.calls, c))
         return lose_call(c, error_no_memory("a call"));
+    own_group.has_refusal |= c->refusal != TUTTI_OK;
     return c->refusal;
+}
+
+tutti_status call_refuse_outright(tutti_status refusal)
+{
+    if (own_group.depth && !own_group.has_refusal) {
+        own_group.has_refusal = true;
+        own_group.outright = calloc(1, sizeof *own_group.outright);
+        if (own_group.outright)
+            error_save(own_group.outright, refusal);
+    }
+    return refusal;
 }
 
 tutti_status call_submit(call *c)
@@ -239,10 +253,16 @@ tutti_status tutti_group_end(void)
     if (own_group.depth == 0)
         return error_set(TUTTI_ERR_ARGUMENT,
                          "tutti_group_end was called with no tutti_group_begin on this thread");
-    if (--own_group.depth > 0 || !b)
+    if (--own_group.depth > 0)
         return TUTTI_OK;
-    own_group.calls = NULL;
     failure.status = TUTTI_OK;
+    if (own_group.outright) {
+        failure = *own_group.outright;
+        free(own_group.outright);
+    }
+    own_group = (group){0};
+    if (!b)
+        return error_restore(&failure);
     error_save(&failure, dispatch(b));
     if (b->count)
         error_save(&failure, calls_run(b->calls, b->count));
