@@ -1,5 +1,6 @@
 #include "driver.h"
 
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -27,6 +28,9 @@ typedef struct entry {
 
 void driver_open(driver *d, tutti_comm *const *comms, int count, uint64_t seed)
 {
+    /* Fresh pages for each trial's data would cost more than the trial. */
+    mallopt(M_MMAP_THRESHOLD, 32 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 256 * MIB);
     *d = (driver){.size = tutti_comm_size(comms[0]),
                   .driven = count,
                   .common = hash_mix(seed, 0),
