@@ -18,7 +18,7 @@ endfunction()
 # A test that exits with 77 was skipped.
 set(test_properties SKIP_RETURN_CODE 77 TIMEOUT 600)
 
-# C tests with "threads" or "stream" in their name are for ThreadSanitizer too, so they must not fork ranks.
+# The C tests that run under ThreadSanitizer too. They are chosen by name below, and must not fork ranks.
 add_custom_target(threaded_tests)
 
 # FOLDER/test_NAME.c is the test FOLDER.NAME. The other C files of its folder are its helpers.
@@ -38,7 +38,7 @@ foreach(source ${tests})
   target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:${helpers}> test_support)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES ${test_properties})
-  if(name MATCHES "threads|stream")
+  if(name MATCHES "threads|stream|queue|registry")
     set_tests_properties(${name} PROPERTIES LABELS threaded)
     add_dependencies(threaded_tests ${name})
   endif()
