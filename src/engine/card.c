@@ -1,13 +1,14 @@
 #include "engine/card.h"
 
-#include <string.h>
-
 #include "transport/mismatch.h"
 
 /* A change of launcher costs the card a switch of contexts, of about 200 us. So the last launcher gives its
  * peers that long to arrive first, and longer while the card has earlier calls to work on. */
 #define LINGER_SECONDS 200e-6
 #define BUSY_LINGER_SECONDS 2e-3
+
+/* A stream that has run a kernel meanwhile is back in the compute queue. */
+enum { NUDGE_CALLS = 32 };
 
 static uint64_t process_of(const card_engine *e, int member)
 {
@@ -42,7 +43,7 @@ void card_engine_close(card_engine *engine)
     for (int member = 0; member < engine->peers_retained; member++)
         cuda_ipc_peer_release(process_of(engine, member));
     if (engine->verdicts)
-        memory_release(engine->device, engine->verdicts, CHANNEL_DEPTH * sizeof(uint64_t));
+        memory_release(engine->device, engine->verdicts, CARD_OWN_WORDS * sizeof(uint64_t));
     bounce_close(&engine->bounce);
 }
 
@@ -159,6 +160,10 @@ static tutti_status post(card_engine *e)
     e->ready_queued = e->staged || !others_arrived(e);
     if (!e->staged && e->ready_queued) {
         cuda_flag_step step = own_ready_step(e);
+        if (e->request->stream && !e->shares_process && e->channel->call >= e->next_nudge) {
+            e->next_nudge = e->channel->call + NUDGE_CALLS;
+            TRY(card_leave_compute_queue(e));
+        }
         TRY(cuda_flag_steps(e->device, e->request->stream, &step, 1));
     }
     e->launches = arrive(e);
@@ -235,6 +240,7 @@ static tutti_status launch(card_engine *e)
             gate[steps++] = card_flag_step(e, CUDA_FLAG_WAIT, ready, card_mark(ch->call, ALL_CHUNKS));
     }
     e->board->incumbent = ch->self + 1;
+    e->next_nudge = 0;
     slot_of(e)->launcher = ch->call * CARD_MOST_RANKS + (uint64_t)ch->self;
     TRY(card_launch_chunk(e, gate, steps));
     if (e->chunk + 1 == e->chunks) {

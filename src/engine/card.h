@@ -16,6 +16,8 @@
 #include "engine/card_program.h"
 #include "transport/stall.h"
 
+enum { CARD_OWN_WORDS = CHANNEL_DEPTH + 1 };
+
 typedef enum {
     CARD_CLAIM_SLOT,
     CARD_LINGER,
@@ -41,7 +43,7 @@ typedef struct card_engine {
     bool shares_process, has_launched;
     int peers_retained;
     bounce bounce;
-    void *verdicts; /* a word for each slot's kernels, on the card */
+    void *verdicts; /* on the card: a word for each slot's kernels, and one to spare */
     uint64_t freed_cursor, freed_seen[CARD_MOST_RANKS];
 
     /* The running call. */
@@ -51,6 +53,7 @@ typedef struct card_engine {
     bool posted, ready_queued, launches, staged, any_staged;
     size_t chunk, chunks, window;
     double linger_since;
+    uint64_t next_nudge; /* the call before which to leave the compute queue again */
 
     /* Shared with the supervisor. */
     pthread_mutex_t lock;
@@ -118,8 +121,14 @@ static inline bool card_cancelled(const card_engine *e, uint64_t call)
 }
 
 /* card_launch.c */
-cuda_flag_step card_flag_step(const card_engine *e, int kind, const _Atomic uint64_t *word, uint64_t value);
+cuda_flag_step card_flag_step(const card_engine *e, cuda_flag_kind kind, const _Atomic uint64_t *word,
+                              uint64_t value);
 tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps);
+
+/* The driver runs a stream's flags in the hardware queue of its latest work. In the compute queue, each costs
+ * a switch between the ranks' contexts; after a copy they run beside the launcher's kernels. This queues one.
+ */
+tutti_status card_leave_compute_queue(card_engine *e);
 void card_exchange_freed(card_engine *e);
 
 /* card_supervisor.c */

@@ -16,6 +16,7 @@ typedef struct {
  * counts the chunks of a call, and grows from call to call. */
 typedef struct {
     card_word cancelled_from;             /* 0, or the first call whose kernel must do nothing */
+    card_word sink;                       /* see card_leave_compute_queue */
     card_word done[CHANNEL_DEPTH];        /* the call: its buffers are the ranks' again */
     card_word chunks_done[CHANNEL_DEPTH]; /* a mark */
     card_word ready[]; /* a mark for each slot and member: that much of its input may be read */

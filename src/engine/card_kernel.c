@@ -6,12 +6,7 @@
 
 #include "base/util.h"
 
-static size_t knob(const char *name, size_t value)
-{
-    return getenv(name) ? (size_t)atol(getenv(name)) : value;
-}
-
-enum { THREADS = 256, VECTOR_BYTES = 16 };
+enum { THREADS = 256, WARP = 32, MOST_BLOCKS = 1 << 30, VECTOR_BYTES = 16 };
 
 static _Atomic uint64_t launches;
 
@@ -22,7 +17,7 @@ static const char prelude[] = {
 /* Enough loads in flight per thread to fill the memory bus. */
 static size_t unroll_for(int sources)
 {
-    return size_max(1, knob("K_LOADS", 4) / (size_t)sources);
+    return sources == 1 ? 2 : 1;
 }
 
 static size_t task_words(const card_routine *routine)
@@ -46,7 +41,6 @@ static void write_source(FILE *out, const card_routine *routine, tutti_dtype dty
     static const char *const dtypes[DTYPE_COUNT] = {DTYPE_LIST(X)}, *const ops[OP_COUNT] = {OP_LIST(X)};
 #undef X
 
-    fprintf(out, "#define LCS %zu\n#define SCS %zu\n", knob("K_LCS", 1), knob("K_SCS", 0));
     fprintf(out, "#define DTYPE %s\n#define OP %s\n#define THREADS %d\n#define TABLE_WORDS %zu\n%s\n",
             dtypes[dtype], ops[op], THREADS, table_capacity(routine) * task_words(routine), prelude);
     for (size_t i = 0; i < routine->shape_count; i++)
@@ -104,7 +98,7 @@ tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dt
     batch->unit_bytes = dtype_table[dtype].bytes;
     batch->task_words = task_words(routine);
     batch->capacity = table_capacity(routine);
-    batch->tasks = 0;
+    batch->tasks = batch->gate_steps = 0;
     batch->table.cancelled_from = batch->table.verdict = batch->table.call = 0;
     batch->table.ranks = (uint64_t)routine->shapes[0].sources;
     return TUTTI_OK;
@@ -145,21 +139,41 @@ tutti_status card_batch_add(card_batch *batch, size_t shape, size_t count, const
     return TUTTI_OK;
 }
 
+static tutti_status launch_table(card_batch *batch, size_t blocks, bool prefetches)
+{
+    batch->table.serial = ++launches;
+    batch->table.prefetches = prefetches;
+    return cuda_kernel_launch(batch->kernel, (unsigned)blocks + 1, (unsigned)batch->tasks,
+                              prefetches ? WARP : THREADS, &batch->table, batch->stream);
+}
+
+/* The card's memory idles while flags go round, so sources that fit its cache are fetched meanwhile. The
+ * cache is coherent: a source that its owner is still writing only wastes the fetch. */
+static tutti_status pass_gate(card_batch *batch, size_t source_bytes)
+{
+    size_t steps = batch->gate_steps, cache = cuda_prefetch_capacity(batch->device);
+
+    batch->gate_steps = 0;
+    if (steps > 1 && source_bytes > cache / 8 && source_bytes <= cache / 4 * 3)
+        TRY(launch_table(batch, divide_up((size_t)batch->device->info.compute_units - 1, batch->tasks),
+                         true));
+    return steps ? cuda_flag_steps(batch->device, batch->stream, batch->gate, steps) : TUTTI_OK;
+}
+
 tutti_status card_batch_launch(card_batch *batch)
 {
-    size_t tasks = batch->tasks, blocks = 0;
+    size_t blocks = 0, source_bytes = 0;
 
-    if (tasks == 0)
-        return TUTTI_OK;
-    for (const uint64_t *task = batch->table.words; batch->tasks > 0;
-         batch->tasks--, task += batch->task_words) {
-        size_t bytes_per_block =
-            (size_t)THREADS * VECTOR_BYTES * unroll_for(batch->routine->shapes[task[0]].sources);
-        blocks = size_max(blocks, divide_up(task[1] * batch->unit_bytes, bytes_per_block));
+    for (size_t i = 0; i < batch->tasks; i++) {
+        const uint64_t *task = &batch->table.words[i * batch->task_words];
+        int sources = batch->routine->shapes[task[0]].sources;
+        size_t bytes = task[1] * batch->unit_bytes;
+        blocks = size_max(blocks, divide_up(bytes, (size_t)THREADS * VECTOR_BYTES * unroll_for(sources)));
+        source_bytes += (size_t)sources * bytes;
     }
-    blocks = size_min(blocks,
-                      size_max(1, (size_t)batch->device->info.compute_units * knob("K_BLOCKS", 64) / tasks));
-    batch->table.serial = ++launches;
-    return cuda_kernel_launch(batch->kernel, (unsigned)blocks + 1, (unsigned)tasks, THREADS, &batch->table,
-                              batch->stream);
+    TRY(pass_gate(batch, source_bytes));
+    if (batch->tasks)
+        TRY(launch_table(batch, size_min(blocks, MOST_BLOCKS), false));
+    batch->tasks = 0;
+    return TUTTI_OK;
 }

@@ -37,11 +37,13 @@ typedef struct {
     tutti_stream *stream;
     size_t element_bytes, unit_bytes; /* the kernel counts in units: elements, or bytes for a copy */
     size_t task_words, capacity, tasks;
+    const cuda_flag_step *gate; /* queued before the first kernel */
+    size_t gate_steps;
     struct {
         /* The address of a host word, or 0. If the word is from 1 to `call` the kernel writes nothing. */
         uint64_t cancelled_from;
         uint64_t verdict; /* with that: the address of a word on the card that only kernels in turn use */
-        uint64_t call, serial, ranks;
+        uint64_t call, serial, ranks, prefetches;
         uint64_t words[CARD_TABLE_WORDS];
     } table;
 } card_batch;

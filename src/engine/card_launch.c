@@ -1,5 +1,6 @@
 /* The launcher's work: from the ranks' posts to a kernel. */
 #include "engine/card.h"
+#include <stdlib.h>
 
 /* Pieces start on boundaries that suit the card's widest accesses. */
 enum { PIECE_ALIGNMENT = 512 };
@@ -10,10 +11,15 @@ typedef struct {
     size_t piece;                       /* elements */
 } launch_map;
 
-cuda_flag_step card_flag_step(const card_engine *e, int kind, const _Atomic uint64_t *word, uint64_t value)
+static uint64_t address_on_card(const card_engine *e, const _Atomic uint64_t *word)
 {
-    return (cuda_flag_step){
-        .kind = kind, .address = e->flags_address + ((uintptr_t)word - (uintptr_t)e->flags), .value = value};
+    return e->flags_address + ((uintptr_t)word - (uintptr_t)e->flags);
+}
+
+cuda_flag_step card_flag_step(const card_engine *e, cuda_flag_kind kind, const _Atomic uint64_t *word,
+                              uint64_t value)
+{
+    return (cuda_flag_step){.kind = kind, .address = address_on_card(e, word), .value = value};
 }
 
 void card_exchange_freed(card_engine *e)
@@ -89,46 +95,60 @@ static tutti_status add_task(const launch_map *map, const card_task *task, card_
 
 static tutti_status make_verdicts(card_engine *e)
 {
-    static const uint64_t zeros[CHANNEL_DEPTH];
+    static const uint64_t zeros[CARD_OWN_WORDS];
 
+    if (e->verdicts)
+        return TUTTI_OK;
     TRY(memory_allocate(e->device, sizeof zeros, &e->verdicts));
     return memory_copy(e->verdicts, e->device, zeros, NULL, sizeof zeros);
 }
 
-tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)
+tutti_status card_leave_compute_queue(card_engine *e)
+{
+    TRY(make_verdicts(e));
+    void *ends[2] = {&e->flags->sink, (uint64_t *)e->verdicts + CHANNEL_DEPTH};
+    /* Each direction has a queue of its own, in which the ranks take turns. */
+    int way = getenv("K_ONEWAY") ? 0 : e->channel->self % 2;
+    return tutti_memcpy(ends[way], ends[!way], sizeof(uint64_t), e->request->stream);
+}
+
+static tutti_status launch_tasks(card_engine *e, tutti_stream *stream, const cuda_flag_step *gate,
+                                 size_t gate_steps)
 {
     const request *r = e->request;
     card_program *program = e->program;
-    tutti_stream *stream = e->staged ? e->bounce.stream : r->stream;
-    uint64_t call = e->channel->call;
     launch_map map;
     card_batch batch;
 
     /* Loading a kernel and mapping memory may wait for the stream, so they come before it is held. */
-    e->has_launched = true;
     map.engine = e;
     map.piece =
         round_up(divide_up(e->window, program->pieces), PIECE_ALIGNMENT / dtype_table[r->dtype].bytes);
-    if (program->task_count) {
-        TRY(card_batch_begin(&batch, &program->routine, r->dtype, r->op, e->device, stream));
-        TRY(map_buffers(&map));
-        if (!e->verdicts)
-            TRY(make_verdicts(e));
-    }
-    if (gate_steps)
-        TRY(cuda_flag_steps(e->device, stream, gate, gate_steps));
-    if (program->task_count) {
-        batch.table.cancelled_from =
-            card_flag_step(e, CUDA_FLAG_WAIT, &e->flags->cancelled_from.value, 0).address;
-        batch.table.call = call;
-        batch.table.verdict = (uintptr_t)e->verdicts + call % CHANNEL_DEPTH * sizeof(uint64_t);
-        for (size_t i = 0; i < program->task_count; i++)
-            TRY(add_task(&map, &program->tasks[i], &batch));
-        TRY(card_batch_launch(&batch));
-    }
+    e->has_launched = true;
+    TRY(card_batch_begin(&batch, &program->routine, r->dtype, r->op, e->device, stream));
+    TRY(map_buffers(&map));
+    TRY(make_verdicts(e));
+    batch.gate = gate;
+    batch.gate_steps = gate_steps;
+    batch.table.call = e->channel->call;
+    batch.table.cancelled_from = address_on_card(e, &e->flags->cancelled_from.value);
+    batch.table.verdict = (uintptr_t)e->verdicts + batch.table.call % CHANNEL_DEPTH * sizeof(uint64_t);
+    for (size_t i = 0; i < program->task_count; i++)
+        TRY(add_task(&map, &program->tasks[i], &batch));
+    return card_batch_launch(&batch);
+}
 
+tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)
+{
+    tutti_stream *stream = e->staged ? e->bounce.stream : e->request->stream;
+    uint64_t call = e->channel->call;
     cuda_flag_step ends[2];
     size_t end_steps = 0;
+
+    if (e->program->task_count)
+        TRY(launch_tasks(e, stream, gate, gate_steps));
+    else if (gate_steps)
+        TRY(cuda_flag_steps(e->device, stream, gate, gate_steps));
     if (e->any_staged)
         ends[end_steps++] =
             card_flag_step(e, CUDA_FLAG_WRITE, &e->flags->chunks_done[call % CHANNEL_DEPTH].value,

@@ -206,7 +206,7 @@ typedef DTYPE::Wide Wide;
 struct Table {
     const volatile u64 *cancelled_from; /* in host memory; null if the launch can't be cancelled */
     volatile u64 *verdict;              /* on the card: twice `serial`, plus one if it is cancelled */
-    u64 call, serial, ranks;
+    u64 call, serial, ranks, prefetches;
     u64 words[TABLE_WORDS]; /* per task: its shape, its count, its sources, its targets (0 for none) */
 };
 
@@ -222,20 +222,20 @@ DEVICE u64 judge(const Table &table)
 
 DEVICE bool scout(const Table &table)
 {
-    if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x == 0 && table.cancelled_from)
+    if (blockIdx.x == 0 && blockIdx.y == 0 && threadIdx.x == 0 && table.cancelled_from && !table.prefetches)
         *table.verdict = judge(table);
     return blockIdx.x == 0;
 }
 
 struct Permission {
     const Table &table;
+    u64 verdict; /* thread 0's latest reading */
     bool asked, refused;
 
     /* All threads of a block ask together. */
     __device__ __forceinline__ bool granted()
     {
         if (!asked && table.cancelled_from) {
-            u64 verdict = 0;
             /* Nothing promises that the scout is scheduled first. */
             for (int tries = 0; threadIdx.x == 0 && verdict / 2 != table.serial; tries++)
                 verdict = tries < 1000 ? *table.verdict : judge(table);
@@ -246,21 +246,19 @@ struct Permission {
     }
 };
 
-/* A source is read once, so it should be the first to leave the cache. */
-template <class Word> DEVICE Word load_once(const Word *address)
-{
-#if LCS
-    return __ldcs(address);
-#else
-    return *address;
-#endif
-}
-
 /* What a thread loads or stores at once: `Count` pieces of `Word`, holding whole elements. */
 template <class Word, int Count> struct Unit {
     static const int count = Count, elements = sizeof(Word) * Count / sizeof(Stored);
     Word words[Count];
 };
+
+/* Every byte is touched once, so loads and stores both tell the cache not to keep it. */
+template <class U> DEVICE void store(U *to, const U &unit)
+{
+#pragma unroll
+    for (int i = 0; i < U::count; i++)
+        __stcs(to->words + i, unit.words[i]);
+}
 
 template <int N> struct Values {
     Wide lane[N];
@@ -287,7 +285,7 @@ template <class U> struct Loader {
 
 #pragma unroll
         for (int i = 0; i < U::count; i++)
-            unit.words[i] = load_once(((const U *)(sources[source] + offset))->words + i);
+            unit.words[i] = __ldcs(((const U *)(sources[source] + offset))->words + i);
         memcpy(stored, &unit, sizeof unit);
 #pragma unroll
         for (int i = 0; i < U::elements; i++)
@@ -332,15 +330,23 @@ DEVICE void sweep(const u64 *operands, u64 from, u64 to, Permission &permission,
 #pragma unroll
             for (int i = 0; i < Unroll; i++) {
                 if (operands[target] && first + i * step < to)
-#if SCS
-                    for (int w = 0; w < U::count; w++)
-                        __stcs(((U *)(operands[target] + first + i * step))->words + w, results[i].words[w]);
-#else
-                    *(U *)(operands[target] + first + i * step) = results[i];
-#endif
+                    store((U *)(operands[target] + first + i * step), results[i]);
             }
         }
     }
+}
+
+template <int Sources> DEVICE void prefetch(const u64 *sources, u64 bytes)
+{
+#if __CUDA_ARCH__ >= 900
+    const u64 page = 4096, step = (gridDim.x - 1) * blockDim.x * page;
+
+    for (u64 offset = ((blockIdx.x - 1) * blockDim.x + threadIdx.x) * page; offset + page <= bytes;
+         offset += step) {
+        for (int i = 0; i < Sources; i++)
+            asm volatile("cp.async.bulk.prefetch.L2.global [%0], 4096;" : : "l"((sources[i] + offset) & -16));
+    }
+#endif
 }
 
 /* Takes the widest accesses at which the operands agree, and single elements at the ends. */
@@ -349,9 +355,11 @@ DEVICE void run(const u64 *task, const Table &table, Formula formula)
 {
     const int word_count = sizeof(Stored) > 4 ? sizeof(Stored) / 4 : 1;
     const u64 *operands = task + 2, bytes = task[1] * sizeof(Stored);
-    Permission permission = {table};
     u32 skew = 0;
 
+    if (table.prefetches)
+        return prefetch<Sources>(operands, bytes);
+    Permission permission = {table, threadIdx.x == 0 && table.cancelled_from ? *table.verdict : 0};
 #pragma unroll
     for (int i = 1; i < Sources + Targets; i++)
         skew |= operands[i] ? u32(operands[i] ^ operands[0]) : 0;

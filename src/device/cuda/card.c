@@ -25,6 +25,8 @@ static cu_result read_card(tutti_device *device)
         result = cuda_driver.card_attribute(&major, CARD_MAJOR, card->handle);
     if (!result)
         result = cuda_driver.card_attribute(&minor, CARD_MINOR, card->handle);
+    if (!result)
+        result = cuda_driver.card_attribute(&card->cache_bytes, CARD_CACHE_BYTES, card->handle);
     info->kind = TUTTI_DEVICE_CUDA;
     info->memory_bytes = memory;
     memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
@@ -104,6 +106,11 @@ cu_result card_enter(const tutti_device *device, bool *pushed)
 tutti_status cuda_context_push(tutti_device *device, bool *pushed)
 {
     return card_status(device, card_enter(device, pushed), "make its context current");
+}
+
+size_t cuda_prefetch_capacity(const tutti_device *device)
+{
+    return card_of(device)->architecture >= 90 ? (size_t)card_of(device)->cache_bytes : 0;
 }
 
 void cuda_context_drain(tutti_device *device)

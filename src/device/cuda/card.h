@@ -17,6 +17,7 @@ typedef struct copy_stream copy_stream;
 typedef struct {
     int handle;
     int architecture; /* 90 for compute capability 9.0 */
+    int cache_bytes;
     cu_context context;
     copy_stream *spare_copy_streams;
 } cuda_card;

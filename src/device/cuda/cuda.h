@@ -11,6 +11,9 @@
 tutti_status cuda_context_push(tutti_device *device, bool *pushed);
 void cuda_context_pop(bool pushed);
 
+/* The size of the card's L2 cache if kernels can prefetch into it in bulk, else 0. */
+size_t cuda_prefetch_capacity(const tutti_device *device);
+
 /* Waits for every stream of this process on the card. */
 void cuda_context_drain(tutti_device *device);
 
@@ -21,13 +24,15 @@ tutti_status cuda_host_register(tutti_device *device, void *start, size_t bytes,
 /* The last user's call waits for all work in the context, as loading a kernel does. */
 void cuda_host_unregister(tutti_device *device, void *start);
 
+typedef enum {
+    CUDA_FLAG_WRITE, /* after the stream's earlier work */
+    CUDA_FLAG_WAIT   /* holds the stream until the word is at least `value` */
+} cuda_flag_kind;
+
 /* A step on a 64-bit word of registered host memory. An awaited word must never shrink: the stream counts as
  * held, and frees are put off, for as long as it is below the value. */
 typedef struct {
-    enum {
-        CUDA_FLAG_WRITE, /* after the stream's earlier work */
-        CUDA_FLAG_WAIT   /* holds the stream until the word is at least `value` */
-    } kind;
+    cuda_flag_kind kind;
     uint64_t address, value;
 } cuda_flag_step;
 
