@@ -129,23 +129,26 @@ static double depth(int size)
     return doublings(size + 1) - 1;
 }
 
+/* With an odd count, one rank has two leaves as children. */
 static algorithm_cost cost_reduce(int size)
 {
-    return (algorithm_cost){depth(size), doublings(size), 1 + (size > 2 && size == 3),
-                            3 * doublings(size) - 3};
+    return (algorithm_cost){depth(size), doublings(size), 1 + size % 2,
+                            3 * (doublings(size) - 1) - last_joins_late(size)};
 }
 
 static algorithm_cost cost_allreduce(int size)
 {
-    return (algorithm_cost){2 * depth(size), doublings(size), cost_reduce(size).moved + 1,
-                            cost_reduce(size).partial};
+    algorithm_cost up = cost_reduce(size);
+
+    return (algorithm_cost){2 * up.hops, up.signals, up.moved + 1, up.partial};
 }
 
 static algorithm_cost cost_reduce_scatter(int size)
 {
-    algorithm_cost cost = cost_allreduce(size);
+    algorithm_cost up = cost_reduce(size);
 
-    return (algorithm_cost){cost.hops, cost.signals, size * cost.moved + 1, size * cost.partial};
+    return (algorithm_cost){2 * up.hops, up.signals, size * (2 + last_joins_late(size)) + 1,
+                            size * up.partial};
 }
 
 static algorithm_cost cost_broadcast(int size)

@@ -50,15 +50,35 @@ static void barrier(plan_builder *builder, const plan_call *call, int rank)
         shift_word(builder, rank, call->size, held_after(round, call->size));
 }
 
+static algorithm_cost cost_reduce_scatter(int size)
+{
+    return (algorithm_cost){doublings(size), doublings(size), size + size % 2, 2 * (size - 2)};
+}
+
+static algorithm_cost cost_allreduce(int size)
+{
+    return phases_cost_allreduce(size, cost_reduce_scatter(size), cost_doubling_allgather(size));
+}
+
+static algorithm_cost cost_reduce(int size)
+{
+    return phases_cost_reduce(size, cost_reduce_scatter(size));
+}
+
+static algorithm_cost cost_broadcast(int size)
+{
+    return phases_cost_broadcast(size, cost_doubling_allgather(size));
+}
+
 const algorithm algorithm_circulant = {
     .name = "circulant",
     .summary = "halving and doubling on a circulant graph, with equal work at any rank count",
     .forms =
         {
-            [COLLECTIVE_ALLREDUCE] = {build, cost_halving_allreduce, true},
-            [COLLECTIVE_REDUCE] = {build, cost_halving_reduce, true},
-            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_halving_reduce_scatter, true},
-            [COLLECTIVE_BROADCAST] = {build, cost_halving_broadcast, false},
+            [COLLECTIVE_ALLREDUCE] = {build, cost_allreduce, true},
+            [COLLECTIVE_REDUCE] = {build, cost_reduce, true},
+            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_reduce_scatter, true},
+            [COLLECTIVE_BROADCAST] = {build, cost_broadcast, false},
             [COLLECTIVE_ALLGATHER] = {build, cost_doubling_allgather, false},
             [COLLECTIVE_BARRIER] = {barrier, cost_doubling_barrier, false},
         },

@@ -12,7 +12,7 @@ static int height_bit(int place)
 
 static int top_place(int count)
 {
-    return 1 << (log2_up((size_t)count + 1) - 1);
+    return (1 << log2_up((size_t)count + 1)) / 2;
 }
 
 /* Skips ancestors that lie beyond the last place. */
@@ -62,24 +62,26 @@ static void build(plan_builder *builder, const plan_call *call, int rank)
     }
 }
 
-static double children(int size)
+/* Of the fullest rank below the root. */
+static int most_children(int size)
 {
-    return size < 4 ? 1 : 2;
+    return size < 4 ? size - 2 : 2;
+}
+
+/* In a large tree, the busiest rank reads two halves, and writes its own sum twice and reads it once. */
+static algorithm_cost cost_reduce(int size)
+{
+    return (algorithm_cost){doublings(size), TREES, size < 4 ? 1 : 1.5,
+                            size < 4   ? size - 2
+                            : size < 7 ? 1.5
+                                       : 2.5};
 }
 
 static algorithm_cost cost_allreduce(int size)
 {
-    return (algorithm_cost){2 * doublings(size), size == 2 ? 2 : 2 + children(size),
-                            2 + (size > 2) * children(size) / 4,
-                            size == 2   ? 0
-                            : size == 3 ? 1
-                            : size < 7  ? 1.5
-                                        : 2.5};
-}
+    algorithm_cost up = cost_reduce(size);
 
-static algorithm_cost cost_reduce(int size)
-{
-    return (algorithm_cost){doublings(size), 2, size < 4 ? 1 : 1.5, cost_allreduce(size).partial};
+    return (algorithm_cost){2 * up.hops, TREES + most_children(size), up.moved + 1, up.partial};
 }
 
 static algorithm_cost cost_broadcast(int size)
@@ -89,7 +91,7 @@ static algorithm_cost cost_broadcast(int size)
 
 static algorithm_cost cost_barrier(int size)
 {
-    return (algorithm_cost){2 * doublings(size), size == 2 ? 1 : 1 + children(size), 0, 0};
+    return (algorithm_cost){2 * doublings(size), 1 + most_children(size), 0, 0};
 }
 
 const algorithm algorithm_double_binary_tree = {

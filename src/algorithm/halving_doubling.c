@@ -1,6 +1,8 @@
 /* Rabenseifner's algorithm, from distance 1 up. Each run of 1, 2, 4... ranks holds its sum of every slice
  * once, spread over its ranks; when two runs join, one of a slice's two holders keeps it. A short run spreads
  * the slices over the ranks that it has, so no rank is folded in and the canonical order holds. */
+#include <math.h>
+
 #include "algorithm/phases.h"
 
 /* The slice's bits choose a half of the run, then a half of that, and so on; but never an empty half.
@@ -99,17 +101,66 @@ static void build(plan_builder *builder, const plan_call *call, int rank)
     phases_build(builder, call, rank, (phases){halve, redouble});
 }
 
+/* How many peers the last rank has in the joins of runs shorter than `limit`. Each join in which its run
+ * has no neighbour leaves it standing for twice as many ranks. */
+static double last_ranks_peers(int size, int limit)
+{
+    int peers = 0;
+
+    for (int span = 1, stands_for = 1; span < limit; span *= 2) {
+        if ((size - 1) & span)
+            peers += stands_for;
+        else
+            stands_for *= 2;
+    }
+    return peers;
+}
+
+/* Exact for a power of two. Otherwise the ranks of short runs hold more than their share, by roughly this. */
+static algorithm_cost cost_reduce_scatter(int size)
+{
+    bool even_shares = (size & (size - 1)) == 0;
+
+    return (algorithm_cost){doublings(size),
+                            fmax(doublings(size), last_ranks_peers(size, (size + 1) / 2) + 1),
+                            size * (size % 2 ? 1.2 : 1), even_shares ? 2 * (size - 2) : 2.25 * size - 3.5};
+}
+
+static algorithm_cost cost_allgather(int size)
+{
+    return (algorithm_cost){doublings(size), fmax(doublings(size), last_ranks_peers(size, size)), size, 0};
+}
+
+static algorithm_cost cost_allreduce(int size)
+{
+    return phases_cost_allreduce(size, cost_reduce_scatter(size), cost_allgather(size));
+}
+
+/* The rank that hears most while halving is seldom the root, which hears most in the gather. */
+static algorithm_cost cost_reduce(int size)
+{
+    algorithm_cost halving = cost_reduce_scatter(size), cost = phases_cost_reduce(size, halving);
+
+    cost.signals = fmax(halving.signals, 2 * doublings(size));
+    return cost;
+}
+
+static algorithm_cost cost_broadcast(int size)
+{
+    return phases_cost_broadcast(size, cost_allgather(size));
+}
+
 const algorithm algorithm_halving_doubling = {
     .name = "halving_doubling",
     .alias = "recursive_halving_doubling",
     .summary = "ranks at distance 1, 2, 4... split their sums, and then rejoin the results",
     .forms =
         {
-            [COLLECTIVE_ALLREDUCE] = {build, cost_halving_allreduce, false},
-            [COLLECTIVE_REDUCE] = {build, cost_halving_reduce, false},
-            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_halving_reduce_scatter, false},
-            [COLLECTIVE_BROADCAST] = {build, cost_halving_broadcast, false},
-            [COLLECTIVE_ALLGATHER] = {build, cost_doubling_allgather, false},
+            [COLLECTIVE_ALLREDUCE] = {build, cost_allreduce, false},
+            [COLLECTIVE_REDUCE] = {build, cost_reduce, false},
+            [COLLECTIVE_REDUCE_SCATTER] = {build, cost_reduce_scatter, false},
+            [COLLECTIVE_BROADCAST] = {build, cost_broadcast, false},
+            [COLLECTIVE_ALLGATHER] = {build, cost_allgather, false},
             [COLLECTIVE_BARRIER] = {butterfly_barrier, cost_doubling_barrier, false},
         },
 };

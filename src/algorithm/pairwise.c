@@ -49,7 +49,7 @@ static void barrier(plan_builder *builder, const plan_call *call, int rank)
 
 static algorithm_cost cost_allreduce(int size)
 {
-    return (algorithm_cost){2 * (size - 1), 2 * (size - 1), (3.0 * (size - 1) + 1) / size, 0};
+    return phases_cost_allreduce(size, cost_stepwise_exchange(size), cost_stepwise_allgather(size));
 }
 
 const algorithm algorithm_pairwise = {

@@ -39,6 +39,12 @@ static inline double doublings(int size)
     return log2_up((size_t)size);
 }
 
+/* Whether the last rank stays alone until the canonical order's last join. */
+static inline bool last_joins_late(int size)
+{
+    return size > 2 && ((size - 1) & (size - 2)) == 0;
+}
+
 /* The ranks [first, end): a subtree of the canonical order. */
 typedef struct {
     int first, end;

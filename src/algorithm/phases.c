@@ -44,26 +44,22 @@ void phases_build(plan_builder *builder, const plan_call *call, int rank, phases
     }
 }
 
-algorithm_cost cost_halving_reduce_scatter(int size)
+algorithm_cost phases_cost_allreduce(int size, algorithm_cost reduce_scatter, algorithm_cost allgather)
 {
-    return (algorithm_cost){doublings(size), doublings(size), size, size > 2 ? 2 * size - 5 : 0};
+    return (algorithm_cost){reduce_scatter.hops + allgather.hops, reduce_scatter.signals + allgather.signals,
+                            (reduce_scatter.moved + allgather.moved) / size, reduce_scatter.partial / size};
 }
 
-algorithm_cost cost_halving_allreduce(int size)
+algorithm_cost phases_cost_reduce(int size, algorithm_cost reduce_scatter)
 {
-    return (algorithm_cost){2 * doublings(size), 2 * doublings(size), 2,
-                            cost_halving_reduce_scatter(size).partial / size};
+    return phases_cost_allreduce(size, reduce_scatter,
+                                 algorithm_binomial_tree.forms[COLLECTIVE_GATHER].cost(size));
 }
 
-algorithm_cost cost_halving_reduce(int size)
+/* The root stages the whole block, and then takes part in the allgather like any rank. */
+algorithm_cost phases_cost_broadcast(int size, algorithm_cost allgather)
 {
-    algorithm_cost cost = cost_halving_allreduce(size);
+    algorithm_cost scatter = algorithm_binomial_tree.forms[COLLECTIVE_SCATTER].cost(size);
 
-    cost.moved -= 1.0 / size;
-    return cost;
-}
-
-algorithm_cost cost_halving_broadcast(int size)
-{
-    return (algorithm_cost){2 * doublings(size), doublings(size) + 1, 2 - 1.0 / size, 0};
+    return phases_cost_allreduce(size, scatter, allgather);
 }

@@ -14,10 +14,9 @@ typedef struct {
 /* An allreduce, reduce, reduce_scatter, broadcast or allgather. */
 void phases_build(plan_builder *builder, const plan_call *call, int rank, phases with);
 
-/* With phases that halve and double the slices that a rank holds. */
-algorithm_cost cost_halving_allreduce(int size);
-algorithm_cost cost_halving_reduce(int size);
-algorithm_cost cost_halving_reduce_scatter(int size);
-algorithm_cost cost_halving_broadcast(int size);
+/* What those collectives cost, from what the phases do. */
+algorithm_cost phases_cost_allreduce(int size, algorithm_cost reduce_scatter, algorithm_cost allgather);
+algorithm_cost phases_cost_reduce(int size, algorithm_cost reduce_scatter);
+algorithm_cost phases_cost_broadcast(int size, algorithm_cost allgather);
 
 #endif

@@ -74,7 +74,8 @@ void butterfly_barrier(plan_builder *builder, const plan_call *call, int rank)
 
 static algorithm_cost cost_allreduce(int size)
 {
-    return (algorithm_cost){doublings(size), doublings(size), 2, 3 * (doublings(size) - 1)};
+    return (algorithm_cost){doublings(size), doublings(size), 2 + size % 2,
+                            3 * (doublings(size) - 1) - last_joins_late(size)};
 }
 
 algorithm_cost cost_doubling_allgather(int size)

@@ -21,12 +21,20 @@ static void build(plan_builder *builder, const plan_call *call, int rank)
     }
 
 COST_AS_RING(cost_allreduce, COLLECTIVE_ALLREDUCE)
-COST_AS_RING(cost_reduce, COLLECTIVE_REDUCE)
 COST_AS_RING(cost_reduce_scatter, COLLECTIVE_REDUCE_SCATTER)
 COST_AS_RING(cost_broadcast, COLLECTIVE_BROADCAST)
 COST_AS_RING(cost_allgather, COLLECTIVE_ALLGATHER)
 COST_AS_RING(cost_train, COLLECTIVE_GATHER)
 COST_AS_RING(cost_alltoall, COLLECTIVE_ALLTOALL)
+
+/* The two ways start at different ranks, so each of those stages only half. */
+static algorithm_cost cost_reduce(int size)
+{
+    return (algorithm_cost){size - 1, WAYS, size < 5 ? 1 : 0.5,
+                            size < 4   ? size - 2
+                            : size < 6 ? (size - 2) / 2.0
+                                       : 2};
+}
 
 static algorithm_cost cost_barrier(int size)
 {
