@@ -14,7 +14,7 @@ extern "C" {
  * - Counts are elements. A buffer is host memory or the rank's device's memory, at any alignment. It may be
  *   null where the rank does not use it. Buffers may overlap only in the stated in-place form.
  * - With a stream, the buffers must live until it has run; arrays of counts and offsets are copied. Failures
- *   then come from tutti_stream_wait.
+ *   then come from the call or from tutti_stream_wait.
  * - Reductions give the same bits on every rank, at every size and on every device.
  * - A refused call (TUTTI_ERR_ARGUMENT, TUTTI_ERR_UNSUPPORTED) still counts as a call: if every rank's is
  *   refused the communicator lives on, otherwise the others fail with its reason. After any other failure

@@ -43,7 +43,7 @@ void card_engine_close(card_engine *engine)
     for (int member = 0; member < engine->peers_retained; member++)
         cuda_ipc_peer_release(process_of(engine, member));
     if (engine->verdicts)
-        memory_release(engine->device, engine->verdicts, CARD_OWN_WORDS * sizeof(uint64_t));
+        memory_release(engine->device, engine->verdicts, CHANNEL_DEPTH * sizeof(uint64_t));
     bounce_close(&engine->bounce);
 }
 

@@ -16,8 +16,6 @@
 #include "engine/card_program.h"
 #include "transport/stall.h"
 
-enum { CARD_OWN_WORDS = CHANNEL_DEPTH + 1 };
-
 typedef enum {
     CARD_CLAIM_SLOT,
     CARD_LINGER,
@@ -43,7 +41,7 @@ typedef struct card_engine {
     bool shares_process, has_launched;
     int peers_retained;
     bounce bounce;
-    void *verdicts; /* on the card: a word for each slot's kernels, and one to spare */
+    void *verdicts; /* on the card: a word for each slot's kernels */
     uint64_t freed_cursor, freed_seen[CARD_MOST_RANKS];
 
     /* The running call. */

@@ -1,6 +1,5 @@
 /* The launcher's work: from the ranks' posts to a kernel. */
 #include "engine/card.h"
-#include <stdlib.h>
 
 /* Pieces start on boundaries that suit the card's widest accesses. */
 enum { PIECE_ALIGNMENT = 512 };
@@ -95,7 +94,7 @@ static tutti_status add_task(const launch_map *map, const card_task *task, card_
 
 static tutti_status make_verdicts(card_engine *e)
 {
-    static const uint64_t zeros[CARD_OWN_WORDS];
+    static const uint64_t zeros[CHANNEL_DEPTH];
 
     if (e->verdicts)
         return TUTTI_OK;
@@ -106,10 +105,7 @@ static tutti_status make_verdicts(card_engine *e)
 tutti_status card_leave_compute_queue(card_engine *e)
 {
     TRY(make_verdicts(e));
-    void *ends[2] = {&e->flags->sink, (uint64_t *)e->verdicts + CHANNEL_DEPTH};
-    /* Each direction has a queue of its own, in which the ranks take turns. */
-    int way = getenv("K_ONEWAY") ? 0 : e->channel->self % 2;
-    return tutti_memcpy(ends[way], ends[!way], sizeof(uint64_t), e->request->stream);
+    return tutti_memcpy(&e->flags->sink, e->verdicts, sizeof(uint64_t), e->request->stream);
 }
 
 static tutti_status launch_tasks(card_engine *e, tutti_stream *stream, const cuda_flag_step *gate,
