@@ -27,7 +27,7 @@ void trace_end(trace_track track);
 /* A span that has already ended, between two readings of clock_now. */
 void trace_span(trace_track track, const char *name, double start, double end);
 
-/* Also happens when the buffer fills, and at exit. */
+/* Also happens ten times a second, when the buffer fills, and at exit. */
 void trace_flush(void);
 
 #endif
