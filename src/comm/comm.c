@@ -91,7 +91,7 @@ tutti_status comm_create(const team_meeting *meeting, const comm_settings *setti
         agree(comm);
         status = route_open(comm, -1, -1, comm->rank, &comm->collectives);
         if (status)
-            team_fail(t, status);
+            team_fail_own(t, status);
     }
     if (status) {
         free_comm(comm);
@@ -112,7 +112,8 @@ tutti_status tutti_comm_destroy(tutti_comm *comm)
 {
     saved_error unreported = {0};
 
-    if (!comm)
+    /* A forked child has none of the threads that closing would wait for. */
+    if (!comm || comm->team->inherited)
         return TUTTI_OK;
     for (double start = clock_now(); comm->queued;)
         clock_sleep(clock_now() - start < 10e-3 ? 100e-6 : 10e-3);
@@ -134,6 +135,8 @@ void tutti_comm_abort(tutti_comm *comm)
 
     if (!comm)
         return;
+    /* First, so that a shrink which answers this abort is not ended by it. */
+    comm->team->aborts++;
     team_name_rank(comm->team, comm->rank, &who);
     team_fail(comm->team, error_set(TUTTI_ERR_ABORTED, "%s aborted \"%s\"", words, comm->team->terms.name));
 }

@@ -11,7 +11,23 @@ typedef struct {
     team *parent;
     int ranks[MAX_RANKS];
     bool needs_parent; /* a rank may stay away because the parent has failed */
+    uint32_t aborts;   /* this rank's, when a shrink began */
 } roster;
+
+static tutti_status check_abort(const team *t, uint32_t earlier_aborts)
+{
+    return t->aborts == earlier_aborts
+               ? TUTTI_OK
+               : error_set(TUTTI_ERR_ABORTED, "rank %d aborted its comm_shrink on \"%s\"", t->rank,
+                           t->terms.name);
+}
+
+static int member_pid(void *context, int rank)
+{
+    const roster *members = context;
+
+    return members->parent->shared->members[members->ranks[rank]].facts.pid;
+}
 
 static tutti_status check_member(void *context, int rank)
 {
@@ -20,7 +36,8 @@ static tutti_status check_member(void *context, int rank)
     text fate = text_start(words, sizeof words);
 
     if (!team_gone(members->parent, members->ranks[rank]))
-        return members->needs_parent ? team_status(members->parent) : TUTTI_OK;
+        return members->needs_parent ? team_status(members->parent)
+                                     : check_abort(members->parent, members->aborts);
     team_tell_fate(members->parent, members->ranks[rank], &fate);
     return error_set(TUTTI_ERR_PEER_LOST, "in \"%s\", %s", members->parent->terms.name, words);
 }
@@ -44,7 +61,10 @@ static tutti_status split(tutti_comm *comm, int color, int key, const comm_setti
 {
     wish own = {color, key, 0}, wishes[MAX_RANKS];
     roster members = {.parent = comm->team, .needs_parent = true};
-    team_meeting meeting = {.arena = comm->team->arena, .check_absent = check_member, .context = &members};
+    team_meeting meeting = {.arena = comm->team->arena,
+                            .check_absent = check_member,
+                            .absent_pid = member_pid,
+                            .context = &members};
     tutti_status refusal = part ? arena_allocate(meeting.arena, team_bytes(comm->size), &own.offset)
                                 : error_set(TUTTI_ERR_ARGUMENT, "the place for the part is null");
 
@@ -70,6 +90,8 @@ tutti_status tutti_comm_split(tutti_comm *comm, int color, int key, tutti_comm *
     if (!comm)
         return error_set(TUTTI_ERR_ARGUMENT, "comm_split: the communicator is null");
     comm_settings settings = comm->settings;
+    if (comm->team->inherited)
+        return team_failure(comm->team);
     text name = text_start(settings.terms.name, sizeof settings.terms.name);
     text_add(&name, "%s/%d", comm->settings.terms.name, color);
     return split(comm, color, key, &settings, part);
@@ -95,17 +117,18 @@ static void revoke(team *t, int lost)
 }
 
 /* Returns when every rank is gone or has called shrink as often as this one. */
-static tutti_status await_shrinkers(team *t, uint32_t shrinks)
+static tutti_status await_shrinkers(team *t, uint32_t aborts)
 {
+    uint32_t shrinks = t->self->shrinks;
     stall waiting = {.since = clock_now(), .thread = (uintptr_t)pthread_self()};
     char what[TEAM_NAME_BYTES + 32];
     text name = text_start(what, sizeof what);
-    bool missing[MAX_RANKS], any = true;
+    bool missing[MAX_RANKS];
     tutti_status status = TUTTI_OK;
 
     text_add(&name, "comm_shrink on \"%s\"", t->terms.name);
-    while (any && !status) {
-        any = false;
+    while (!status) {
+        bool any = false;
         for (int rank = 0; rank < t->size; rank++) {
             bool gone = team_gone(t, rank);
             if (gone && !t->shared->failed)
@@ -114,9 +137,12 @@ static tutti_status await_shrinkers(team *t, uint32_t shrinks)
             any |= missing[rank];
         }
         double waited = clock_now() - waiting.since;
-        if (any) {
-            status = stall_report(&waiting, t, what, hash_mix(UINT64_MAX, shrinks), missing, waited);
+        if (!any)
+            break;
+        status = stall_report(&waiting, t, what, hash_mix(UINT64_MAX, shrinks), missing, waited);
+        if (!status) {
             clock_sleep(fmin(100e-6 + waited / 8, 20e-3));
+            status = check_abort(t, aborts);
         }
     }
     stall_end(&waiting);
@@ -148,33 +174,59 @@ static tutti_status next_attempt(team *t, uint64_t *attempt, proposal *agreed)
     return arena_read(t->arena, arena_agreed_offset(latest), agreed, (size_t)t->size);
 }
 
-tutti_status tutti_comm_shrink(tutti_comm *comm, tutti_comm **survivors)
+static tutti_status shrink(tutti_comm *comm, uint32_t aborts, tutti_comm **survivors)
 {
-    if (!comm || !survivors)
-        return error_set(TUTTI_ERR_ARGUMENT, "comm_shrink: the %s is null",
-                         comm ? "place for the survivors" : "communicator");
     team *t = comm->team;
-    /* No attempt of this shrink can start before this rank has arrived. */
-    uint64_t attempt = t->shared->successor;
     tutti_status status;
 
-    TRY(await_shrinkers(t, ++t->self->shrinks));
+    /* No attempt of this shrink can start before this rank has announced it. */
+    if (!t->shrink.announced) {
+        t->shrink.attempt = t->shared->successor;
+        t->shrink.announced = true;
+        t->self->shrinks++;
+    }
+    TRY(await_shrinkers(t, aborts));
+    t->shrink.announced = false;
     /* An attempt succeeds for all if all its members join. Otherwise one died, so the attempts are finite. */
     do {
         proposal agreed;
-        roster members = {.parent = t};
-        team_meeting meeting = {
-            .arena = t->arena, .check_absent = check_member, .context = &members, .tolerant = true};
+        roster members = {.parent = t, .aborts = aborts};
+        team_meeting meeting = {.arena = t->arena,
+                                .check_absent = check_member,
+                                .absent_pid = member_pid,
+                                .context = &members,
+                                .tolerant = true};
 
-        TRY(next_attempt(t, &attempt, &agreed));
+        TRY(next_attempt(t, &t->shrink.attempt, &agreed));
         for (int rank = 0; rank < t->size; rank++) {
             if (rank == t->rank)
                 meeting.rank = meeting.size;
             if (agreed.members[rank])
                 members.ranks[meeting.size++] = rank;
         }
-        meeting.offset = arena_agreed_offset(attempt) + ARENA_ALIGNMENT;
+        meeting.offset = arena_agreed_offset(t->shrink.attempt) + ARENA_ALIGNMENT;
         status = comm_create(&meeting, &comm->settings, survivors);
     } while (status == TUTTI_ERR_PEER_LOST);
+    /* Every member has read the proposal by the time that it joins. */
+    if (!status)
+        arena_discard(t->arena, arena_agreed_offset(t->shrink.attempt), sizeof(proposal));
+    return status;
+}
+
+tutti_status tutti_comm_shrink(tutti_comm *comm, tutti_comm **survivors)
+{
+    if (!comm || !survivors)
+        return error_set(TUTTI_ERR_ARGUMENT, "comm_shrink: the %s is null",
+                         comm ? "place for the survivors" : "communicator");
+    team *t = comm->team;
+    uint32_t aborts = t->aborts;
+
+    if (t->inherited)
+        return team_failure(t);
+    if (atomic_exchange(&t->shrink.running, true))
+        return error_set(TUTTI_ERR_ARGUMENT, "comm_shrink: another thread is shrinking \"%s\"",
+                         t->terms.name);
+    tutti_status status = shrink(comm, aborts, survivors);
+    t->shrink.running = false;
     return status;
 }

@@ -26,9 +26,10 @@ typedef struct {
 
 /* What ranks gather through the program's own function. */
 typedef struct {
-    tutti_id id; /* rank 0's; zeros if it could not make one */
+    tutti_id id; /* rank 0's */
     uint64_t host, pid_namespace;
-    int64_t pid;
+    int32_t pid, refusal; /* a status */
+    char reason[256];
 } introduction;
 
 typedef struct {
@@ -38,7 +39,7 @@ typedef struct {
     int rank;
 } guest_list;
 
-static tutti_status read_config(const tutti_config *theirs, const char *device, comm_settings *settings)
+static tutti_status read_config(const tutti_config *theirs, comm_settings *settings)
 {
     tutti_config config;
     int order;
@@ -65,21 +66,28 @@ static tutti_status read_config(const tutti_config *theirs, const char *device, 
         TRY(selection_parse("tutti_config.algorithm", config.algorithm, &settings->policy));
     else
         TRY(selection_parse("TUTTI_ALGORITHM", setting_text(SETTING_ALGORITHM), &settings->policy));
-    TRY(simd_init());
-    if (!device)
-        device = config.device && *config.device ? config.device : setting_text(SETTING_DEVICE);
-    return device_open_for_rank(device, settings->seat, &settings->device);
+    return simd_init();
 }
 
 /* A rank whose settings are bad still goes to the meeting, to tell the others. */
-static void read_settings(const tutti_config *config, const char *device, int rank, comm_settings *settings,
-                          saved_error *refusal)
+static void read_settings(const tutti_config *config, int rank, comm_settings *settings, saved_error *refusal)
 {
     *settings = (comm_settings){
         .terms = {.name = "world", .warn_after = 30, .timeout = 600, .algorithm_name = comm_algorithm_name},
         .seat = rank};
     refusal->status = TUTTI_OK;
-    error_save(refusal, read_config(config, device, settings));
+    error_save(refusal, read_config(config, settings));
+}
+
+/* A null `device` means the config's. */
+static tutti_status open_device(const tutti_config *theirs, const char *device, comm_settings *settings)
+{
+    tutti_config config;
+
+    TRY(sized_read("tutti_config", theirs, &config, sizeof config));
+    if (!device)
+        device = config.device && *config.device ? config.device : setting_text(SETTING_DEVICE);
+    return device_open_for_rank(device, settings->seat, &settings->device);
 }
 
 static bool read_small_file(const char *path, char *contents, size_t capacity)
@@ -93,15 +101,30 @@ static bool read_small_file(const char *path, char *contents, size_t capacity)
     return length > 0;
 }
 
-static bool process_ended(int64_t pid)
+/* A process whose first thread has ended shows as a zombie, though its others still run. */
+static bool process_ended(int pid)
 {
-    char path[64], line[256];
+    char path[64], status[4096];
 
-    snprintf(path, sizeof path, "/proc/%lld/stat", (long long)pid);
-    if (!read_small_file(path, line, sizeof line))
+    snprintf(path, sizeof path, "/proc/%d/status", pid);
+    if (!read_small_file(path, status, sizeof status))
         return errno == ENOENT || errno == ESRCH;
-    const char *name_end = strrchr(line, ')');
-    return name_end && !strncmp(name_end, ") Z", 3);
+    return strstr(status, "\nState:\tZ") && strstr(status, "\nThreads:\t1\n");
+}
+
+static tutti_status check_introduced(const introduction *all, int own, int rank)
+{
+    if (all[rank].pid_namespace && all[rank].pid_namespace == all[own].pid_namespace &&
+        process_ended(all[rank].pid))
+        return error_set(TUTTI_ERR_PEER_LOST, "rank %d (pid %d) died before it joined", rank, all[rank].pid);
+    return TUTTI_OK;
+}
+
+static int guest_pid(void *context, int rank)
+{
+    const guest_list *list = context;
+
+    return list->introductions ? list->introductions[rank].pid : list->arena->header->seats[rank].pid;
 }
 
 static tutti_status check_guest(void *context, int rank)
@@ -115,11 +138,12 @@ static tutti_status check_guest(void *context, int rank)
     if (header->seats[rank].gone)
         return error_set(TUTTI_ERR_PEER_LOST, "rank %d (pid %d) %s before it joined", rank,
                          header->seats[rank].pid, header->seats[rank].fate);
-    if (known && known[rank].pid_namespace && known[rank].pid_namespace == known[list->rank].pid_namespace &&
-        process_ended(known[rank].pid))
-        return error_set(TUTTI_ERR_PEER_LOST, "rank %d (pid %lld) died before it joined", rank,
-                         (long long)known[rank].pid);
-    if (list->visit && rendezvous_visit_orphaned(list->visit))
+    if (known)
+        TRY(check_introduced(known, list->rank, rank));
+    if (known && rank == 0 && rendezvous_visit_orphaned(list->visit))
+        return error_set(TUTTI_ERR_PEER_LOST, "rank 0 (pid %d) died or gave up before it joined",
+                         known[0].pid);
+    if (!known && list->visit && rendezvous_visit_orphaned(list->visit))
         return error_set(TUTTI_ERR_PEER_LOST,
                          "the launcher or the id's maker (pid %d) ended before rank %d joined",
                          list->visit->host_pid, rank);
@@ -132,8 +156,12 @@ static tutti_status meet(guest_list *list, int size, const comm_settings *settin
 {
     arena_header *header = list->arena->header;
     uint32_t world = header->seats[list->rank].worlds++;
-    team_meeting meeting = {
-        .arena = list->arena, .rank = list->rank, .size = size, .check_absent = check_guest, .context = list};
+    team_meeting meeting = {.arena = list->arena,
+                            .rank = list->rank,
+                            .size = size,
+                            .check_absent = check_guest,
+                            .absent_pid = guest_pid,
+                            .context = list};
 
     if (!refusal->status && *setting_text(SETTING_TRACE))
         error_save(refusal, trace_open(setting_text(SETTING_TRACE), &header->trace_started));
@@ -143,21 +171,59 @@ static tutti_status meet(guest_list *list, int size, const comm_settings *settin
     return comm_create(&meeting, settings, comm);
 }
 
-static tutti_status meet_at(const char *token, int rank, int size, const introduction *introductions,
-                            const tutti_config *config, tutti_comm **comm)
-{
+/* What a rank brings to the rendezvous. */
+typedef struct {
+    int rank, size;
+    const tutti_config *config;
     comm_settings settings;
     saved_error refusal;
-    rendezvous_visit visit;
+    tutti_comm **comm;
+} candidate;
 
-    read_settings(config, NULL, rank, &settings, &refusal);
+static void prepare(candidate *self, int rank, int size, const tutti_config *config, tutti_comm **comm)
+{
+    *self = (candidate){.rank = rank, .size = size, .config = config, .comm = comm};
+    read_settings(config, rank, &self->settings, &self->refusal);
     if (!comm)
-        error_save(&refusal, error_set(TUTTI_ERR_ARGUMENT, "the place for the communicator is null"));
-    tutti_status status = rendezvous_visit_begin(token, rank, size, settings.terms.timeout, &visit);
+        error_save(&self->refusal, error_set(TUTTI_ERR_ARGUMENT, "the place for the communicator is null"));
+}
+
+static void equip(candidate *self)
+{
+    if (!self->refusal.status && !self->settings.device)
+        error_save(&self->refusal, open_device(self->config, NULL, &self->settings));
+}
+
+/* Rank 0 no longer serves its id, perhaps because of another rank's death. */
+static tutti_status explain_silence(const candidate *self, const introduction *all)
+{
+    bool ended[MAX_RANKS], any = false;
+    char words[512];
+    text out = text_start(words, sizeof words);
+
+    for (int rank = 0; rank < self->size; rank++)
+        any |= ended[rank] = check_introduced(all, self->rank, rank) != TUTTI_OK;
+    if (!any)
+        return error_set(TUTTI_ERR_PEER_LOST, "rank 0 (pid %d) died or gave up before rank %d joined",
+                         all[0].pid, self->rank);
+    text_add_ranks(&out, ended, self->size);
+    return error_set(TUTTI_ERR_PEER_LOST, "%s ended before rank %d joined", words, self->rank);
+}
+
+/* Opening a card takes seconds, so it follows the start of the visit, from which on a death is noticed. */
+static tutti_status meet_at(const char *token, candidate *self, const introduction *introductions)
+{
+    rendezvous_visit visit;
+    tutti_status status =
+        rendezvous_visit_begin(token, self->rank, self->size, self->settings.terms.timeout, &visit);
+
+    if (status == TUTTI_ERR_PEER_LOST && introductions)
+        return explain_silence(self, introductions);
     if (status)
-        return refusal.status ? error_restore(&refusal) : status;
-    guest_list list = {visit.arena, &visit, introductions, rank};
-    status = meet(&list, size, &settings, &refusal, comm);
+        return self->refusal.status ? error_restore(&self->refusal) : status;
+    equip(self);
+    guest_list list = {visit.arena, &visit, introductions, self->rank};
+    status = meet(&list, self->size, &self->settings, &self->refusal, self->comm);
     rendezvous_visit_end(&visit);
     arena_release(visit.arena);
     return status;
@@ -177,6 +243,7 @@ tutti_status tutti_init(const tutti_config *config, tutti_comm **world)
 {
     const char *job = setting_text(SETTING_JOB);
     int rank, size = 1;
+    candidate self;
 
     if (*job || *setting_text(SETTING_SIZE))
         TRY(parse_int("TUTTI_SIZE", setting_text(SETTING_SIZE), 1, MAX_RANKS, &size));
@@ -187,7 +254,8 @@ tutti_status tutti_init(const tutti_config *config, tutti_comm **world)
     if (!*job)
         return tutti_init_all(1, NULL, config, world);
     TRY(parse_int("TUTTI_RANK", setting_text(SETTING_RANK), 0, size - 1, &rank));
-    return meet_at(job, rank, size, NULL, config, world);
+    prepare(&self, rank, size, config, world);
+    return meet_at(job, &self, NULL);
 }
 
 tutti_status tutti_id_create(tutti_id *id)
@@ -202,8 +270,7 @@ tutti_status tutti_id_create(tutti_id *id)
     return TUTTI_OK;
 }
 
-static tutti_status meet_by_id(int rank, int size, const tutti_id *id, const introduction *introductions,
-                               const tutti_config *config, tutti_comm **comm)
+static tutti_status meet_by_id(const tutti_id *id, candidate *self, const introduction *introductions)
 {
     id_contents contents;
 
@@ -211,16 +278,19 @@ static tutti_status meet_by_id(int rank, int size, const tutti_id *id, const int
     if (memcmp(contents.magic, ID_MAGIC, sizeof ID_MAGIC) != 0 || contents.token[sizeof contents.token - 1])
         return error_set(TUTTI_ERR_ARGUMENT,
                          "the id did not come from tutti_id_create; pass all its %zu bytes", sizeof *id);
-    return meet_at(contents.token, rank, size, introductions, config, comm);
+    return meet_at(contents.token, self, introductions);
 }
 
 tutti_status tutti_init_with_id(int rank, int size, const tutti_id *id, const tutti_config *config,
                                 tutti_comm **comm)
 {
+    candidate self;
+
     TRY(check_place(rank, size));
     if (!id)
         return error_set(TUTTI_ERR_ARGUMENT, "the id is null");
-    return meet_by_id(rank, size, id, NULL, config, comm);
+    prepare(&self, rank, size, config, comm);
+    return meet_by_id(id, &self, NULL);
 }
 
 static uint64_t inode_of(const char *path)
@@ -239,30 +309,34 @@ static uint64_t host_identity(void)
     return hash_bytes(inode_of("/proc/self/ns/net"), boot, strlen(boot));
 }
 
-static tutti_status introduce(int rank, int size, tutti_allgather_fn allgather, void *context,
-                              introduction *all)
+/* A refusal travels with the introduction, since its rank may be gone before the others reach rank 0. */
+static void introduce(candidate *self, introduction *own)
 {
-    introduction own = {
+    *own = (introduction){
         .host = host_identity(), .pid_namespace = inode_of("/proc/self/ns/pid"), .pid = getpid()};
-    saved_error failure = {0};
+    equip(self);
+    if (self->rank == 0 && !self->refusal.status)
+        error_save(&self->refusal, tutti_id_create(&own->id));
+    own->refusal = (int32_t)self->refusal.status;
+    text_copy(own->reason, sizeof own->reason, self->refusal.text);
+}
 
-    if (rank == 0)
-        error_save(&failure, tutti_id_create(&own.id));
-    int result = allgather(&own, all, sizeof own, context);
-    TRY(error_restore(&failure));
-    if (result)
-        return error_set(TUTTI_ERR_SYSTEM, "the program's allgather function failed with %d", result);
-    if (memcmp(&all[rank], &own, sizeof own) != 0)
+static tutti_status check_introductions(const candidate *self, const introduction *own,
+                                        const introduction *all)
+{
+    if (memcmp(&all[self->rank], own, sizeof *own) != 0)
         return error_set(TUTTI_ERR_ARGUMENT,
-                         "the program's allgather function did not put rank %d's bytes at place %d", rank,
-                         rank);
-    if (!all[0].id.bytes[0])
-        return error_set(TUTTI_ERR_SYSTEM, "rank 0 could not make an id");
-    for (int other = 1; other < size; other++) {
-        if (all[other].host != all[0].host)
+                         "the program's allgather function did not put rank %d's bytes at place %d",
+                         self->rank, self->rank);
+    for (int rank = 0; rank < self->size; rank++) {
+        if (all[rank].refusal)
+            return error_set(all[rank].refusal, "creating \"%s\": rank %d (pid %d) failed: %.*s",
+                             self->settings.terms.name, rank, all[rank].pid, (int)sizeof all->reason,
+                             all[rank].reason);
+        if (all[rank].host != all[0].host)
             return error_set(
                 TUTTI_ERR_UNSUPPORTED,
-                "ranks 0 and %d are on different hosts, but a communicator's ranks must share one", other);
+                "ranks 0 and %d are on different hosts, but a communicator's ranks must share one", rank);
     }
     return TUTTI_OK;
 }
@@ -270,15 +344,27 @@ static tutti_status introduce(int rank, int size, tutti_allgather_fn allgather, 
 tutti_status tutti_init_with_allgather(int rank, int size, tutti_allgather_fn allgather, void *context,
                                        const tutti_config *config, tutti_comm **comm)
 {
+    candidate self;
+    introduction own;
+
     TRY(check_place(rank, size));
     if (!allgather)
         return error_set(TUTTI_ERR_ARGUMENT, "the allgather function is null");
     introduction *all = calloc((size_t)size, sizeof *all);
     if (!all)
         return error_no_memory("the ranks' introductions");
-    tutti_status status = introduce(rank, size, allgather, context, all);
+    prepare(&self, rank, size, config, comm);
+    introduce(&self, &own);
+    int result = allgather(&own, all, sizeof own, context);
+    tutti_status status = error_restore(&self.refusal);
+    if (!status && result)
+        status = error_set(TUTTI_ERR_SYSTEM, "the program's allgather function failed with %d", result);
     if (!status)
-        status = meet_by_id(rank, size, &all[0].id, all, config, comm);
+        status = check_introductions(&self, &own, all);
+    if (!status)
+        status = meet_by_id(&all[0].id, &self, all);
+    if (status && rank == 0)
+        rendezvous_stop((const char *)own.id.bytes + offsetof(id_contents, token));
     free(all);
     return status;
 }
@@ -348,9 +434,10 @@ tutti_status tutti_init_all(int count, const char *const *devices, const tutti_c
     if (!ranks)
         return error_no_memory("the ranks");
     for (int rank = 0; rank < count && !status; rank++) {
-        read_settings(config, devices ? devices[rank] : NULL, rank, &ranks[rank].settings,
-                      &ranks[rank].failure);
+        read_settings(config, rank, &ranks[rank].settings, &ranks[rank].failure);
         status = ranks[rank].failure.status;
+        if (!status)
+            status = open_device(config, devices ? devices[rank] : NULL, &ranks[rank].settings);
     }
     if (!status)
         status = arena_create(&a);

@@ -4,18 +4,24 @@
 
 #include "transport/note.h"
 
+/* Empty strings stand for nothing. */
 typedef struct {
-    const char *team_name;
-    const char *failure; /* null unless the communicator has failed */
-    int rank, size;
-    int pid; /* 0 for a rank that has not joined */
+    int pid; /* 0 for a rank that has not joined and is not known otherwise */
     const char *device;
-    const char *state; /* "absent", "running", "in call", "waiting", "left" or "dead" */
-    const char *call;  /* its latest collective; empty if there is none */
-    const char *wait;  /* for whom it waits, in this communicator or another; empty if it does not */
-} census_row;
+    const char *state;      /* "absent", "running", "in call", "waiting", "left" or "dead" */
+    char calls[256];        /* those it is in: "allreduce, call 7; recv from rank 1, call 2" */
+    char last_call[64];     /* its latest finished collective */
+    note_hop wait;          /* in this communicator or another */
+    bool awaits[MAX_RANKS]; /* in this one */
+} census_rank;
 
-/* Calls `visit` for each rank of each communicator of the arena behind `fd`, and writes nothing to it. */
-tutti_status census_take(int fd, void (*visit)(const census_row *row, void *context), void *context);
+typedef struct {
+    const char *name, *failure;
+    int size;
+    census_rank ranks[];
+} census_team;
+
+/* Calls `visit` for each communicator of the arena behind `fd` that has a live rank. Writes nothing to it. */
+tutti_status census_take(int fd, void (*visit)(const census_team *found, void *context), void *context);
 
 #endif

@@ -6,25 +6,37 @@ _Static_assert(sizeof(note) == NOTE_WORDS * sizeof(uint64_t), "a note fills its 
 
 typedef struct {
     uintptr_t thread;
+    const team *place; /* null to withdraw the thread's note */
     uint64_t words[NOTE_WORDS];
 } posting;
+
+/* A wait in the team itself matters most. One elsewhere is shown if the thread may be the team's next caller,
+ * but does not displace another thread's. */
+static bool concerns(const team *t, const posting *p)
+{
+    if (t == p->place || t->noted_by == p->thread)
+        return true;
+    return p->place && !t->noted_by && (t->sole_in_process || t->user == p->thread);
+}
 
 /* An odd version means that the note is being written. team_for_each admits one writer at a time. */
 static void post(team *t, void *context)
 {
     const posting *p = context;
+    size_t shown = t == p->place ? NOTE_WORDS : offsetof(note, awaited) / sizeof(uint64_t);
 
-    if (!t->sole_in_process && t->user != p->thread)
+    if (!concerns(t, p))
         return;
+    t->noted_by = p->place ? p->thread : 0;
     t->self->note_version++;
-    for (int i = 0; i < NOTE_WORDS; i++)
-        atomic_store_explicit(&t->self->note[i], p->words[i], memory_order_release);
+    for (size_t i = 0; i < NOTE_WORDS; i++)
+        atomic_store_explicit(&t->self->note[i], i < shown ? p->words[i] : 0, memory_order_release);
     t->self->note_version++;
 }
 
-void note_publish(uintptr_t thread, const note *n)
+void note_publish(uintptr_t thread, const team *place, const note *n)
 {
-    posting p = {.thread = thread};
+    posting p = {.thread = thread, .place = place};
 
     if (n)
         memcpy(p.words, n, sizeof *n);

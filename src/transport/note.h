@@ -6,19 +6,21 @@
 
 #include "transport/team.h"
 
-enum { NOTE_HOPS = 8 };
+enum { NOTE_HOPS = 8, NOTE_HOP_BYTES = 256 };
 
 typedef struct {
     uint64_t actor; /* identifies a thread of a process; 0 ends the chain */
-    char words[sizeof(uint64_t) * (NOTE_WORDS / NOTE_HOPS - 1)];
+    char words[NOTE_HOP_BYTES - sizeof(uint64_t)];
 } note_hop;
 
 typedef struct {
     note_hop hops[NOTE_HOPS];
+    uint64_t awaited[MAX_RANKS / 64]; /* a bit for each rank, if the first hop's wait is in this team */
 } note;
 
-/* Shows `n`, or nothing if it is null, in every team in which `thread` acts for its rank. */
-void note_publish(uintptr_t thread, const note *n);
+/* Shows `n` in `place`, where `thread` waits, and in every other team in which it acts for its rank. With
+ * both null, withdraws the thread's note. */
+void note_publish(uintptr_t thread, const team *place, const note *n);
 
 /* Gives an empty note for a rank that is not stalled. */
 void note_read(const team_member *member, note *n);

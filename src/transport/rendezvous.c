@@ -44,6 +44,7 @@ struct rendezvous {
     int size; /* for an id, the first guest's */
     int departed;
     bool for_launcher;
+    atomic_bool stopped;
     guest *guests;
     rendezvous *next; /* among the ids being served */
 };
@@ -301,7 +302,7 @@ static void *serve_id(void *argument)
 {
     rendezvous *r = argument, **link = &ids;
 
-    while (!r->size || r->departed < r->size)
+    while (!r->stopped && (!r->size || r->departed < r->size))
         serve(r, -1);
     lock_ids();
     while (*link != r)
@@ -330,6 +331,18 @@ tutti_status rendezvous_start(char token[RENDEZVOUS_TOKEN_BYTES])
     if (status)
         rendezvous_close(r);
     return status;
+}
+
+void rendezvous_stop(const char *token)
+{
+    lock_ids();
+    for (rendezvous *r = ids; r; r = r->next) {
+        if (r->listener >= 0 && !strcmp(r->token, token)) {
+            r->stopped = true;
+            shutdown(r->listener, SHUT_RDWR); /* wakes the thread */
+        }
+    }
+    unlock_ids();
 }
 
 static tutti_status receive_arena(int connection, double timeout, arena **received)

@@ -28,6 +28,9 @@ void rendezvous_close(rendezvous *r);
 /* For tutti_id_create: serves from a thread, until every rank of one communicator has come. */
 tutti_status rendezvous_start(char token[RENDEZVOUS_TOKEN_BYTES]);
 
+/* Stops serving an id of this process, if it still does. Ranks that have yet to come then fail. */
+void rendezvous_stop(const char *token);
+
 /* A rank's visit. Until it ends, the server watches for the rank's death; after that its team does. */
 typedef struct {
     arena *arena;

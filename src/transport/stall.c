@@ -3,14 +3,11 @@
 #include <string.h>
 
 #include "base/log.h"
-#include "base/trace.h"
 #include "transport/mismatch.h"
 #include "transport/note.h"
 
 /* Shorter waits are common, and not worth a note. */
 #define NOTE_AFTER_SECONDS 0.02
-
-enum { MOST_RANKS_DETAILED = 6 };
 
 /* A rank that finished its part and then left is not missed. */
 static int find_lost(const blocker *blocked)
@@ -117,7 +114,7 @@ static void describe_stall(const team *t, const char *what, const bool *missing,
     if (detailed > MOST_RANKS_DETAILED)
         text_add(&out, "; `tutti status %d` shows the rest", t->self->facts.pid);
     if (chain->hops[1].actor) {
-        text_add(&out, cycle ? ". This is a deadlock, with the cycle: " : ". The chain of waits: ");
+        text_add(&out, cycle ? ". The waits form a cycle: " : ". The chain of waits: ");
         for (int i = 0; i < NOTE_HOPS && chain->hops[i].actor; i++)
             text_add(&out, "%s%s", i ? " -> " : "", chain->hops[i].words);
         if (cycle)
@@ -135,9 +132,9 @@ tutti_status stall_report(stall *s, team *t, const char *what, uint64_t identity
     text_add(&own, "rank %d (pid %d) waits in %s for ", t->rank, t->self->facts.pid, what);
     text_add_ranks(&own, missing, t->size);
     bool cycle = follow_waits(t, missing, &chain);
-    note_publish(s->thread, &chain);
-    if (!s->noted)
-        trace_flush();
+    for (int rank = 0; rank < t->size; rank++)
+        chain.awaited[rank / 64] |= (uint64_t)missing[rank] << rank % 64;
+    note_publish(s->thread, t, &chain);
     s->noted = true;
     if (waited >= t->terms.timeout) {
         describe_stall(t, what, missing, &chain, cycle, waited);
@@ -151,6 +148,16 @@ tutti_status stall_report(stall *s, team *t, const char *what, uint64_t identity
         }
     }
     return TUTTI_OK;
+}
+
+/* Ranks may be held up in different calls by the same one, so a stall is known by how far the slowest got. */
+static uint64_t identity_of(const channel *ch)
+{
+    uint64_t least = UINT64_MAX;
+
+    for (int member = 0; member < ch->size; member++)
+        least = size_min(least, ch->ends[member].started + ch->ends[member].finished);
+    return hash_mix(hash_bytes(0, ch->pair, sizeof ch->pair), least);
 }
 
 tutti_status stall_inspect(stall *s, const blocker *blocked, double now)
@@ -173,14 +180,13 @@ tutti_status stall_inspect(stall *s, const blocker *blocked, double now)
         return TUTTI_OK;
     }
     channel_name_call(ch, blocked->call, &name);
-    uint64_t identity = hash_mix(hash_bytes(0, ch->pair, sizeof ch->pair), blocked->call);
-    tutti_status status = stall_report(s, ch->team, what, identity, missing, now - s->since);
+    tutti_status status = stall_report(s, ch->team, what, identity_of(ch), missing, now - s->since);
     return status ? team_fail(ch->team, status) : TUTTI_OK;
 }
 
 void stall_end(stall *s)
 {
     if (s->noted)
-        note_publish(s->thread, NULL);
+        note_publish(s->thread, NULL, NULL);
     s->noted = s->warned = false;
 }

@@ -21,9 +21,22 @@ static void unlock_teams(void)
     pthread_mutex_unlock(&teams_lock);
 }
 
-/* A child is no member of its parent's teams. */
+/* A child is no member of its parent's teams. It gets failed ones in their place, so that its calls are
+ * refused at no cost to a real member's. */
 static void forget_teams(void)
 {
+    for (team *t = teams; t; t = t->next) {
+        t->inherited = true;
+        if (mmap(t->shared, team_bytes(t->size), PROT_READ | PROT_WRITE,
+                 MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+            continue;
+        saved_error *failure = &t->shared->members[0].failure;
+        failure->status = TUTTI_ERR_ARGUMENT;
+        text_copy(failure->text, sizeof failure->text,
+                  "the communicator belongs to the process that this one was forked from");
+        t->shared->size = (uint32_t)t->size;
+        t->shared->failed = 1;
+    }
     teams = NULL;
     unlock_teams();
 }
@@ -83,14 +96,20 @@ bool team_gone(team *t, int rank)
     return member->state & MEMBER_GONE;
 }
 
-void team_name_rank(const team *t, int rank, text *out)
+static void name_process(int rank, int pid, text *out)
 {
-    const team_member *member = &t->shared->members[rank];
     char host[64] = "";
 
     gethostname(host, sizeof host - 1);
+    text_add(out, "rank %d (%s, pid %d)", rank, host, pid);
+}
+
+void team_name_rank(const team *t, int rank, text *out)
+{
+    const team_member *member = &t->shared->members[rank];
+
     if (rank == t->rank || (member->state & MEMBER_JOINED))
-        text_add(out, "rank %d (%s, pid %d)", rank, host, member->facts.pid);
+        name_process(rank, member->facts.pid, out);
     else
         text_add(out, "rank %d", rank);
 }
@@ -149,7 +168,20 @@ tutti_status team_fail(team *t, tutti_status status)
                 ring(&t->shared->members[rank]);
         }
     }
-    return t->shared->failed ? team_failure(t) : status;
+    /* Another thread of this rank may be half way through the above. */
+    while (!t->shared->failed)
+        sched_yield();
+    return team_failure(t);
+}
+
+tutti_status team_fail_own(team *t, tutti_status status)
+{
+    char words[128];
+    text who = text_start(words, sizeof words);
+
+    team_name_rank(t, t->rank, &who);
+    return team_fail(t,
+                     error_set(status, "on \"%s\", %s failed: %s", t->terms.name, words, tutti_last_error()));
 }
 
 static void list_team(team *t, uint64_t from, uint64_t to)
@@ -216,6 +248,8 @@ static tutti_status check_members(team *t, const team_meeting *meeting)
             depart(t, rank, 0, MEMBER_DEAD);
             if (!(member->state & MEMBER_JOINED))
                 return error_set(status, "creating \"%s\": %s", t->terms.name, tutti_last_error());
+        } else if (member->state == MEMBER_LEFT && member->failure.status) {
+            return error_restore(&member->failure);
         } else if (team_gone(t, rank) && !(meeting->tolerant && (member->state & MEMBER_JOINED))) {
             team_tell_fate(t, rank, &fate);
             return error_set(TUTTI_ERR_PEER_LOST, "creating \"%s\": %s", t->terms.name, words);
@@ -224,7 +258,7 @@ static tutti_status check_members(team *t, const team_meeting *meeting)
     return TUTTI_OK;
 }
 
-static void describe_absent(const team *t, double waited)
+static void describe_absent(const team *t, const team_meeting *meeting, double waited)
 {
     bool absent[MAX_RANKS];
     char words[ERROR_TEXT_BYTES];
@@ -235,6 +269,15 @@ static void describe_absent(const team *t, double waited)
     text_add(&out, "creating \"%s\" with %d ranks: after %.3g s, still waiting for ", t->terms.name, t->size,
              waited);
     text_add_ranks(&out, absent, t->size);
+    for (int rank = 0, detailed = 0; rank < t->size && detailed < MOST_RANKS_DETAILED; rank++) {
+        int pid = absent[rank] ? meeting->absent_pid(meeting->context, rank) : 0;
+        if (pid) {
+            text_add(&out, "; ");
+            name_process(rank, pid, &out);
+            text_add(&out, " has not joined");
+            detailed++;
+        }
+    }
     error_describe("%s", words);
 }
 
@@ -255,16 +298,39 @@ static tutti_status await_members(team *t, const team_meeting *meeting)
         if (status)
             return team_fail(t, status);
         if (waited >= t->terms.timeout) {
-            describe_absent(t, waited);
+            describe_absent(t, meeting, waited);
             return team_fail(t, TUTTI_ERR_TIMEOUT);
         }
         if (waited >= t->terms.warn_after && !atomic_exchange(&t->shared->warned, 1)) {
-            describe_absent(t, waited);
+            describe_absent(t, meeting, waited);
             log_write(LOG_WARN, "%s", tutti_last_error());
         }
         futex_sleep(&t->shared->arrivals, arrivals, pause);
         pause = fmin(2 * pause, 25e-3);
     }
+}
+
+static tutti_status blame_self(const team_meeting *meeting, const team_terms *terms, tutti_status status)
+{
+    char words[128];
+    text who = text_start(words, sizeof words);
+
+    name_process(meeting->rank, getpid(), &who);
+    return error_set(status, "creating \"%s\": %s failed: %s", terms->name, words, tutti_last_error());
+}
+
+/* A rank that can't map the team can still write to it. With no atomic operation at hand it can't fail the
+ * team, so it leaves its reason for a peer to do that. */
+static tutti_status excuse(const team_meeting *meeting, const team_terms *terms, tutti_status status)
+{
+    uint64_t member = meeting->offset + sizeof(team_shared) + (size_t)meeting->rank * sizeof(team_member);
+    const uint32_t left = MEMBER_LEFT;
+    saved_error reason = {0};
+
+    error_save(&reason, blame_self(meeting, terms, status));
+    if (!arena_write(meeting->arena, member + offsetof(team_member, failure), &reason, sizeof reason))
+        arena_write(meeting->arena, member + offsetof(team_member, state), &left, sizeof left);
+    return error_restore(&reason);
 }
 
 static tutti_status enter(team *t, const team_meeting *meeting)
@@ -274,16 +340,15 @@ static tutti_status enter(team *t, const team_meeting *meeting)
         meeting->refusal ? meeting->refusal : lifeline_hold(&t->lifeline, &t->self->lifeline);
 
     if (status) {
-        char words[128];
-        text who = text_start(words, sizeof words);
         saved_error own = {0};
 
         t->lifeline.word = NULL;
         error_save(&own, status);
-        team_name_rank(t, t->rank, &who);
-        team_fail(t, error_set(status, "creating \"%s\": %s failed: %s", t->terms.name, words, own.text));
+        team_fail(t, blame_self(meeting, &t->terms, status));
         return error_restore(&own);
     }
+    /* No rank can have got this team without this one, so none should get it with. */
+    TRY(team_status(t));
     if (!atomic_compare_exchange_strong(&t->self->state, &absent, MEMBER_JOINED))
         return t->shared->failed
                    ? team_failure(t)
@@ -298,12 +363,14 @@ tutti_status team_join(const team_meeting *meeting, const member_facts *facts, c
                        team **joined)
 {
     void *shared;
-
-    TRY(arena_map(meeting->arena, meeting->offset, team_bytes(meeting->size), NULL, &shared));
     team *t = malloc(sizeof *t);
-    if (!t) {
-        arena_unmap(shared);
-        return error_no_memory("a communicator");
+    tutti_status status =
+        t ? arena_map(meeting->arena, meeting->offset, team_bytes(meeting->size), NULL, &shared)
+          : error_no_memory("a communicator");
+
+    if (status) {
+        free(t);
+        return excuse(meeting, terms, status);
     }
     *t = (team){.shared = shared,
                 .rank = meeting->rank,
@@ -322,7 +389,7 @@ tutti_status team_join(const team_meeting *meeting, const member_facts *facts, c
         memcpy(t->shared->name, terms->name, sizeof terms->name);
         list_team(t, 0, t->offset);
     }
-    tutti_status status = enter(t, meeting);
+    status = enter(t, meeting);
     if (status) {
         team_leave(t);
         return status;

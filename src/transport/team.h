@@ -10,7 +10,7 @@
 #include "transport/arena.h"
 #include "transport/lifeline.h"
 
-enum { TEAM_NAME_BYTES = 64, NOTE_WORDS = 256 };
+enum { TEAM_NAME_BYTES = 64, NOTE_WORDS = 256 + MAX_RANKS / 64 };
 
 /* What a rank tells the others when it joins. */
 typedef struct {
@@ -22,6 +22,9 @@ typedef struct {
     uint64_t scratch_bytes;
     cpu_set_t cpus;
 } member_facts;
+
+/* A report on late ranks lists them all, but describes only the first few. */
+enum { MOST_RANKS_DETAILED = 6 };
 
 enum { MEMBER_JOINED = 1, MEMBER_LEFT = 2, MEMBER_DEAD = 4, MEMBER_GONE = MEMBER_LEFT | MEMBER_DEAD };
 
@@ -67,7 +70,15 @@ typedef struct team {
     bool crowded;           /* ranks outnumber their CPUs, so spinning only delays them */
     _Atomic uintptr_t user; /* the thread that made the latest call */
     bool sole_in_process;
+    bool inherited;     /* this process is a forked child of the member */
+    uintptr_t noted_by; /* the thread whose note this team shows, or 0 */
     atomic_bool failure_seen;
+    _Atomic uint32_t aborts; /* by this rank */
+    struct {
+        atomic_bool running;
+        bool announced;   /* this rank's `shrinks` already counts a shrink that it gave up waiting for */
+        uint64_t attempt; /* the last one before that shrink */
+    } shrink;
     team_terms terms;
     arena *arena;
     uint64_t offset;
@@ -85,6 +96,7 @@ typedef struct {
     tutti_status refusal;
     /* Fails, with the reason, if a rank that has not joined never will. */
     tutti_status (*check_absent)(void *context, int rank);
+    int (*absent_pid)(void *context, int rank); /* 0 if it is not known */
     void *context;
     /* A rank that joins and then dies does not fail the meeting, so all ranks agree on whether it failed. */
     bool tolerant;
@@ -114,6 +126,9 @@ void team_tell_fate(const team *t, int rank, text *out);
 /* Ends the team with `status` and this thread's error text, unless it has failed before, and wakes everyone.
  * Returns the failure that counts, and makes it this thread's. */
 tutti_status team_fail(team *t, tutti_status status);
+
+/* The same, for a text that does not say which rank failed. */
+tutti_status team_fail_own(team *t, tutti_status status);
 
 tutti_status team_failure(team *t);
 
