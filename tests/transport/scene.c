@@ -39,6 +39,11 @@ static void await_flag(const atomic_bool *flag)
         clock_sleep(POLL_SECONDS);
 }
 
+way scene_way(void)
+{
+    return current->threads ? BY_ID : current->way;
+}
+
 void cue_give(int cue)
 {
     shared->cues[cue] = true;
@@ -69,19 +74,19 @@ void scene_pause(player *self)
         await_count(shared->pauses, rank, self->pauses);
 }
 
-static void read_log(char *log, size_t capacity)
+const char *scene_log(void)
 {
-    ssize_t length = pread(log_file, log, capacity - 1, 0);
+    static _Thread_local char log[32 * KIB];
+    ssize_t length = pread(log_file, log, sizeof log - 1, 0);
 
     log[length > 0 ? length : 0] = '\0';
+    return log;
 }
 
 void scene_await_log(const char *words)
 {
-    char log[16 * KIB];
-
-    for (log[0] = '\0'; !strstr(log, words); clock_sleep(2e-3))
-        read_log(log, sizeof log);
+    while (!strstr(scene_log(), words))
+        clock_sleep(2e-3);
 }
 
 void scene_doom(const player *self)
@@ -211,7 +216,7 @@ tutti_status scene_join(player *self, const tutti_config *config, tutti_comm **c
 {
     tutti_status status;
 
-    if (current->threads || current->way == BY_ID)
+    if (scene_way() == BY_ID)
         status = tutti_init_with_id(self->rank, self->size, scene_id(self), config, comm);
     else if (current->way == BY_ALLGATHER)
         status = tutti_init_with_allgather(self->rank, self->size, gather, self, config, comm);
@@ -315,7 +320,6 @@ static bool socket_listed(const char *token)
 
 const char *scene_run(const scene *s)
 {
-    static char log[64 * KIB];
     char words[512], token[RENDEZVOUS_TOKEN_BYTES] = "";
     text fault = text_start(words, sizeof words);
     pid_t pids[SCENE_MOST_RANKS] = {0};
@@ -353,7 +357,7 @@ const char *scene_run(const scene *s)
         rendezvous_close(r);
     if (r && socket_listed(token))
         text_add(&fault, "the job's socket is left; ");
-    read_log(log, sizeof log);
+    const char *log = scene_log();
     close(log_file);
     munmap(shared, sizeof *shared);
     if (fault.length) {

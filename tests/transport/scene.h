@@ -36,6 +36,8 @@ const char *scene_run(const scene *s);
 
 /* For ranks. */
 
+way scene_way(void);
+
 /* Joins a further communicator of all ranks, in the scene's way. The config may be null. */
 tutti_status scene_join(player *self, const tutti_config *config, tutti_comm **comm);
 
@@ -55,7 +57,10 @@ void cue_give(int cue);
 void cue_await(int cue);
 void scene_await_end(int rank);
 
-/* Waits until the ranks have written `words` to standard error. */
+/* The ranks' standard error so far. */
+const char *scene_log(void);
+
+/* Waits until that contains `words`. */
 void scene_await_log(const char *words);
 
 int scene_pid(int rank);
