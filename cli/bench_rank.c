@@ -188,7 +188,7 @@ static void print_heading(session *s, const tutti_device_info *devices)
         return;
     }
     json_begin_object(&s->json, NULL);
-    json_integer(&s->json, "format_version", 1);
+    json_integer(&s->json, "format", 1);
     json_string(&s->json, "collective", name);
     json_integer(&s->json, "ranks", t->size);
     json_bool(&s->json, "in_place", t->spec->in_place);

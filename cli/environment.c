@@ -20,13 +20,7 @@ tutti_status environment_check_one(setting which)
         return setting_choice(which, &index);
     if (about->kind == SETTING_KIND_SECONDS)
         return setting_seconds(which, &seconds);
-    if (about->kind != SETTING_KIND_SIZE)
-        return TUTTI_OK;
-    TRY(setting_size(which, &bytes));
-    if (which == SETTING_SCRATCH && (bytes < MIB || bytes > 4 * GIB))
-        return error_set(TUTTI_ERR_ARGUMENT, "%s: \"%s\" is outside 1M to 4G", about->name,
-                         setting_text(which));
-    return TUTTI_OK;
+    return about->kind == SETTING_KIND_SIZE ? setting_size(which, &bytes) : TUTTI_OK;
 }
 
 tutti_status environment_check(void)

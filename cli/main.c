@@ -8,8 +8,6 @@
 #include "command.h"
 #include "options.h"
 
-#pragma weak command_status
-
 static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
@@ -32,7 +30,7 @@ static void print_usage(FILE *out)
 static int run_command(int argc, char **argv)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++) {
-        if (commands[i].run && !strcmp(argv[0], commands[i].name)) {
+        if (!strcmp(argv[0], commands[i].name)) {
             command_name = commands[i].name;
             return commands[i].run(argc, argv);
         }

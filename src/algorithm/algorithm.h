@@ -24,6 +24,7 @@ typedef struct {
 
 typedef struct {
     const char *name, *alias, *summary;
+    bool recycles; /* its allreduce writes over the cache lines that it has just read, which costs no miss */
     algorithm_form forms[COLLECTIVE_COUNT]; /* `build` is null for a collective that it does not suit */
 } algorithm;
 

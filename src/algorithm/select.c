@@ -12,6 +12,8 @@
 #define SECONDS_PER_BYTE 1e-10
 #define CONTEXT_SWITCH_SECONDS 1e-6
 
+#define RECYCLED_SHARE 0.7
+
 /* An engine repeats a plan over windows of about this much scratch traffic. */
 #define WINDOW_BYTES 1e6
 
@@ -119,6 +121,8 @@ tutti_status selection_choose(const selection_policy *policy, const selection_fa
         if (!form->build || (forced ? !(forced >> i & 1) : form->any_order && !policy->any_order))
             continue;
         algorithm_cost cost = form->cost(facts->size);
+        if (algorithm_table[i]->recycles && kind == COLLECTIVE_ALLREDUCE)
+            cost.moved *= RECYCLED_SHARE;
         double seconds = predict(&cost, facts, dtype, block_count);
         if (seconds < best) {
             best = seconds;

@@ -104,6 +104,7 @@ const algorithm algorithm_two_shot = {
     .name = "two_shot",
     .alias = "direct",
     .summary = "each rank gets one piece directly, and gives the result to all",
+    .recycles = true,
     .forms =
         {
             [COLLECTIVE_ALLREDUCE] = {allreduce, cost_allreduce, false},

@@ -35,7 +35,11 @@ tutti_status setting_seconds(setting which, double *seconds)
 
 tutti_status setting_size(setting which, size_t *bytes)
 {
-    return parse_size(setting_table[which].name, setting_text(which), bytes);
+    TRY(parse_size(setting_table[which].name, setting_text(which), bytes));
+    if (which == SETTING_SCRATCH && (*bytes < MIB || *bytes > 4 * GIB))
+        return error_set(TUTTI_ERR_ARGUMENT, "TUTTI_SCRATCH: \"%s\" is not from 1M to 4G",
+                         setting_text(which));
+    return TUTTI_OK;
 }
 
 /* Levenshtein's distance between the first `length` characters of `typed` and a setting's name. */

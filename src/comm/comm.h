@@ -32,7 +32,7 @@ tutti_status comm_create(const team_meeting *meeting, const comm_settings *setti
 
 arena *comm_arena(const tutti_comm *comm);
 
-/* Collective. A private communicator of the same ranks, which ignores forced algorithms. */
+/* Collective. A private communicator of the same ranks, for host memory, with no forced algorithm. */
 tutti_status comm_duplicate(tutti_comm *comm, const char *name, tutti_comm **copy);
 
 /* The algorithm of this rank's latest collective. No other thread may be using `comm`. */

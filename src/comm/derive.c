@@ -102,6 +102,7 @@ tutti_status comm_duplicate(tutti_comm *comm, const char *name, tutti_comm **cop
     comm_settings settings = comm->settings;
 
     text_copy(settings.terms.name, sizeof settings.terms.name, name);
+    settings.device = device_cpu();
     memset(&settings.policy, 0, sizeof settings.policy);
     return split(comm, 0, comm->rank, &settings, copy);
 }

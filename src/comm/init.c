@@ -57,9 +57,6 @@ static tutti_status read_config(const tutti_config *theirs, comm_settings *setti
     if (config.timeout_seconds > 0)
         settings->terms.timeout = config.timeout_seconds;
     TRY(setting_size(SETTING_SCRATCH, &settings->scratch_bytes));
-    if (settings->scratch_bytes < MIB || settings->scratch_bytes > 4 * GIB)
-        return error_set(TUTTI_ERR_ARGUMENT, "TUTTI_SCRATCH: \"%s\" is not from 1M to 4G",
-                         setting_text(SETTING_SCRATCH));
     TRY(setting_choice(SETTING_REDUCE_ORDER, &order));
     settings->policy.any_order = order != 0;
     if (config.algorithm && *config.algorithm)

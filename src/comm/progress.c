@@ -156,7 +156,7 @@ static tutti_status hold_stream(call *c)
 {
     tutti_status status = cuda_flag_steps(c->route->host.device, c->request.stream, &c->outcome.hold, 1);
 
-    return status ? team_fail(team_of(c), status) : TUTTI_OK;
+    return status ? team_fail_own(team_of(c), status) : TUTTI_OK;
 }
 
 static bool share_route(const call *calls, size_t count)

@@ -110,7 +110,7 @@ tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **fo
         *place = *found;
     pthread_mutex_unlock(&comm->lock);
     /* With no channel to publish a refusal in, this is the only way to tell the peer. */
-    return status ? team_fail(comm->team, status) : TUTTI_OK;
+    return status ? team_fail_own(comm->team, status) : TUTTI_OK;
 }
 
 void route_drain(route *r)

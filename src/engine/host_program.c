@@ -52,28 +52,15 @@ static void place_slots(compiler *c, int rank)
     program->most_signals = (uint32_t)size_max(program->most_signals, part->signals + (position > 0));
 }
 
-/* By level, and within a level in the plan's order. */
-static int by_level(const void *left, const void *right, void *context)
-{
-    const plan *p = context;
-    uint32_t a = *(const uint32_t *)left, b = *(const uint32_t *)right;
-    uint32_t level_a = p->steps[p->order[a]].level, level_b = p->steps[p->order[b]].level;
-
-    return level_a != level_b ? (level_a > level_b) - (level_a < level_b) : (a > b) - (a < b);
-}
-
-static void sort_steps(compiler *c)
+static void list_steps(compiler *c)
 {
     const plan *p = c->plan;
     uint32_t count = 0;
 
     for (uint32_t i = 0; i < p->step_count; i++) {
         if (p->steps[p->order[i]].rank == c->rank)
-            c->steps[count++] = i;
+            c->steps[count++] = p->order[i];
     }
-    qsort_r(c->steps, count, sizeof *c->steps, by_level, (void *)p);
-    for (uint32_t i = 0; i < count; i++)
-        c->steps[i] = p->order[c->steps[i]];
 }
 
 static bool same_slice(const plan_slice *a, const plan_slice *b)
@@ -216,7 +203,7 @@ static tutti_status compile(compiler *c)
         return error_no_memory("a compiled plan");
     for (int rank = 0; rank < p->call.size; rank++)
         place_slots(c, rank);
-    sort_steps(c);
+    list_steps(c);
     TRY(add_stages(c));
     program->hears_all = hears_all(c);
     return TUTTI_OK;

@@ -1,0 +1,108 @@
+#!/usr/bin/env bash
+# Prints the tables of docs/performance.md. Run it on an idle machine.
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|card]...
+set -euo pipefail
+bin=$1/bin
+shift
+
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+# MPI allocates temporary buffers in every call; this keeps them from being mapped afresh each time.
+export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=2000000000
+
+# peer NAME RANKS ARGUMENT...
+peer() {
+    local name=$1 ranks=$2
+    shift 2
+    case $name in
+    openmpi) mpirun.openmpi -n "$ranks" "$bin/bench_openmpi" "$@" ;;
+    openmpi-sm) mpirun.openmpi -n "$ranks" --mca coll_sm_priority 100 "$bin/bench_openmpi" "$@" ;;
+    openmpi-yield)
+        taskset -c 0,1 mpirun.openmpi -n "$ranks" --oversubscribe --bind-to none --mca mpi_yield_when_idle 1 \
+            "$bin/bench_openmpi" "$@"
+        ;;
+    openmpi-bound)
+        mpirun.openmpi -n "$ranks" --oversubscribe --cpu-set 0,1 --map-by core --bind-to core:overload-allowed \
+            --mca mpi_yield_when_idle 1 "$bin/bench_openmpi" "$@"
+        ;;
+    mpich) mpirun.mpich -n "$ranks" -bind-to core "$bin/bench_mpich" "$@" ;;
+    esac | sed "s/\$/  $name/"
+}
+
+# Each run has Tutti beside one peer; the best peer at a point is the one that gives the lowest ratio.
+# against_best "PEER..." RANKS OPERATIONS SIZES
+against_best() {
+    local peers=$1 name
+    shift
+    printf '%-16s %3s %10s %12s %12s %7s  %s\n' operation n bytes 'Tutti us' 'peer us' ratio 'best peer'
+    for name in $peers; do
+        peer "$name" "$@"
+    done | awk '{ key = $1 " " $3 }
+        !(key in best) { order[++count] = key }
+        !(key in best) || $6 < best[key] { best[key] = $6; row[key] = $0 }
+        END { for (i = 1; i <= count; i++) print row[order[i]] }'
+}
+
+table_allreduce() {
+    against_best "openmpi openmpi-sm mpich" 2 allreduce 8,1K,32K,100000,256K,1000000,1M,4M,16M,50000000,128M
+}
+
+table_crowded() {
+    local ranks
+    for ranks in 4 8; do
+        against_best "openmpi-yield openmpi-bound mpich" $ranks allreduce 8,1K,32K,100000,1M,16M
+    done
+}
+
+table_collectives() {
+    against_best "openmpi openmpi-sm mpich" 2 all 1K,16M
+}
+
+table_bfloat16() {
+    echo "the peer is Tutti's bfloat16 allreduce of as many bytes"
+    peer openmpi 2 allreduce 8,1K,32K,1M,16M,128M bfloat16
+}
+
+microseconds() {
+    local start=${EPOCHREALTIME/[.,]/}
+    "$@"
+    echo $((${EPOCHREALTIME/[.,]/} - start))
+}
+
+median() {
+    sort -g | awk '{ value[NR] = $1 } END { print value[int((NR + 1) / 2)] }'
+}
+
+table_launch() {
+    local runs
+    runs=$(for _ in $(seq 41); do
+        echo "$(microseconds "$bin/tutti" run -n 2 --devices cpu "$bin/bench_empty")" \
+            "$(microseconds mpirun.mpich -n 2 "$bin/bench_empty_mpich")"
+    done)
+    echo "tutti run $(awk '{ print $1 }' <<<"$runs" | median) us," \
+        "mpirun.mpich $(awk '{ print $2 }' <<<"$runs" | median) us," \
+        "ratio $(awk '{ print $2 / $1 }' <<<"$runs" | median)"
+}
+
+table_failures() {
+    "$bin/bench_failures" cpu 2
+    "$bin/bench_failures" cpu 8
+}
+
+table_card() {
+    local ranks
+    "$bin/tutti" run -n 2 --devices cuda:0 "$bin/bench_card" allreduce 8,32K,1000000,1M,16M,256M,1G
+    for ranks in 2 8; do
+        "$bin/tutti" run -n $ranks --devices cuda:0 "$bin/bench_card" all 256M
+    done
+}
+
+if [ $# -eq 0 ]; then
+    set -- allreduce crowded collectives bfloat16 launch failures
+    if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
+        set -- "$@" card
+    fi
+fi
+for table; do
+    echo "== $table"
+    "table_$table"
+done
