@@ -14,7 +14,7 @@ static void run(local_setup *s, const char *data, size_t inputs, size_t count, t
 {
     size_t bytes = count * tutti_dtype_size(dtype), row = round_up(bytes, CACHE_LINE) + 3 * CACHE_LINE;
     size_t total = (inputs + 1) * row, skews = test_random(&s->random) % 2 ? CACHE_LINE : 1;
-    size_t output_row = test_random(&s->random) % 2 ? inputs : test_random(&s->random) % inputs, output = 0;
+    size_t output_row = size_min(inputs, test_random(&s->random) % (2 * inputs + 1)), output = 0;
     char *memory = rig_memory(&s->rig, s->memory, total), *image = malloc(2 * total);
     const void **ours = calloc(2 * (inputs + 1), sizeof *ours), **theirs = ours + inputs + 1;
     tutti_stream *stream = rig_stream(&s->rig, s->stream);

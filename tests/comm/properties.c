@@ -9,6 +9,7 @@
 
 static size_t draw(driver *d, size_t bound)
 {
+    check(bound > 0);
     return test_random(&d->common) % bound;
 }
 
