@@ -100,13 +100,15 @@ static bool batch_add(batch *b, const call *original)
         *kept = (belongings){.copies = copies, .capacity = bytes};
     }
     *c = *original;
+    b->count++;
+    if (bytes == 0)
+        return true;
     if (c->refusal)
         c->reason = memcpy(kept->copies, c->reason, bytes);
     for (size_t i = 0; i < TABLE_COUNT && has_tables; i++) {
         if (c->tables[i])
             c->tables[i] = memcpy((char *)kept->copies + i * table_bytes, c->tables[i], table_bytes);
     }
-    b->count++;
     return true;
 }
 
