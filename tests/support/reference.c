@@ -155,23 +155,11 @@ static uint64_t wrap(uint64_t integer, const format *type)
 static uint64_t combine_integers(uint64_t a, uint64_t b, const format *type, tutti_op op)
 {
     bool less = type->is_signed ? (int64_t)a < (int64_t)b : a < b;
+    const uint64_t results[] = {
+        [TUTTI_SUM] = a + b,        [TUTTI_AVG] = a + b, [TUTTI_PROD] = a * b, [TUTTI_MIN] = less ? a : b,
+        [TUTTI_MAX] = less ? b : a, [TUTTI_AND] = a & b, [TUTTI_OR] = a | b,   [TUTTI_XOR] = a ^ b};
 
-    switch (op) {
-    case TUTTI_PROD:
-        return wrap(a * b, type);
-    case TUTTI_MIN:
-        return less ? a : b;
-    case TUTTI_MAX:
-        return less ? b : a;
-    case TUTTI_AND:
-        return a & b;
-    case TUTTI_OR:
-        return a | b;
-    case TUTTI_XOR:
-        return a ^ b;
-    default:
-        return wrap(a + b, type);
-    }
+    return wrap(results[op], type);
 }
 
 static double combine_reals(double a, double b, const format *type, tutti_op op)
@@ -316,9 +304,11 @@ static uint64_t random_magnitude(const format *type, uint64_t column, uint64_t c
         return 0;
     if (column % 32 == 1)
         return noise % (2 * unit);
-    /* Large values that cancel show the order even after rounding to a few bits. */
+    /* Large values that cancel, among small ones, show the order even after rounding to a few bits. */
     if (column % 32 < 6 && choice / 64 % 2)
         return (bias + (bias < 24 ? bias : 24)) * unit;
+    if (column % 32 < 6)
+        return (bias > 12 ? bias - 12 : 1) * unit + mantissa;
     return (bias - 4 + choice / 128 % 7) * unit + mantissa;
 }
 

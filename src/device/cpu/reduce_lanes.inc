@@ -64,6 +64,7 @@ INLINE vector multiply_complex(vector x, vector y, size_t bytes)
     vector ac_bd = WIDE_LANES(f, bytes, x, *, y), ad_bc = WIDE_LANES(f, bytes, x, *, swap_parts(y, bytes));
     vector real_lanes = {0};
 
+#pragma GCC unroll 16
     for (size_t i = 0; i < VECTOR_BYTES / 4; i++)
         real_lanes[i] = i * 4 / bytes % 2 ? 0 : UINT32_MAX;
     return choose(real_lanes, WIDE_LANES(f, bytes, ac_bd, -, swap_parts(ac_bd, bytes)),
@@ -81,6 +82,7 @@ INLINE vector divide_short_integers(vector value, int ranks, size_t bytes)
     uint64_t mask = UINT32_MAX >> (32 - 8 * bytes);
     u64s quotients = {0};
 
+#pragma GCC unroll 8
     for (size_t shift = 0; shift < 64; shift += 8 * bytes) {
         f64s x = (f64s)(((u64s)value >> shift & mask) | (u64s)anchor) - anchor;
         quotients |= ((u64s)((x - centre) * reciprocal + anchor) & mask) << shift;

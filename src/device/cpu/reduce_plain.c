@@ -236,6 +236,7 @@ static void reduce_loop(const loop_shape *shape, void *const *operands, size_t f
     size_t end = (first + count) * numbers_per_element(type);
     block stack[MAX_TREE_DEPTH];
 
+    stack[0] = (block){0};
     for (size_t at = first * numbers_per_element(type); at < end; at += BLOCK_NUMBERS) {
         size_t numbers = size_min(end - at, BLOCK_NUMBERS);
         block *top = stack;

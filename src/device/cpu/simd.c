@@ -20,11 +20,11 @@ static saved_error refusal;
 
 static const simd_set *best_set(void)
 {
-    const simd_set *const *set = simd_sets;
-
-    while (set[1] && !set[0]->supported())
-        set++;
-    return *set;
+    for (const simd_set *const *set = simd_sets; *set; set++) {
+        if ((*set)->supported())
+            return *set;
+    }
+    return &simd_plain;
 }
 
 static const simd_set *set_in_use(void)

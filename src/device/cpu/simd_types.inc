@@ -29,6 +29,11 @@
 #define INLINE static inline TARGET
 #endif
 
+/* GCC's -Og folds too little of them to end in minutes, and its -O3 only multiplies their loops. */
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#pragma GCC optimize("O2", "fp-contract=off")
+#endif
+
 #define LANES __attribute__((vector_size(VECTOR_BYTES)))
 typedef int8_t i8s LANES;
 typedef uint8_t u8s LANES;

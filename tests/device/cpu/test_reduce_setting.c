@@ -9,11 +9,11 @@
 
 static const simd_set *best_set(void)
 {
-    const simd_set *const *set = simd_sets;
+    size_t best = 0;
 
-    while (!(*set)->supported())
-        set++;
-    return *set;
+    while (simd_sets[best] && !simd_sets[best]->supported())
+        best++;
+    return simd_sets[best] ? simd_sets[best] : &simd_plain;
 }
 
 static bool is_in_use(const simd_set *set)
