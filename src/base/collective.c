@@ -5,13 +5,6 @@
 
 #include "base/error.h"
 
-const collective_info collective_table[COLLECTIVE_COUNT] = {
-#define X(id, name, input, output, reduces, rooted, in_place) \
-    {#name, BLOCKS_##input, BLOCKS_##output, reduces, rooted, in_place},
-    COLLECTIVE_LIST(X)
-#undef X
-};
-
 bool names_match(const char *a, const char *b)
 {
     for (;; a++, b++) {

@@ -45,7 +45,13 @@ typedef struct {
     bool reduces, rooted, in_place;
 } collective_info;
 
-extern const collective_info collective_table[COLLECTIVE_COUNT];
+/* In the header, so that code for one collective folds its shape away. */
+static const collective_info collective_table[COLLECTIVE_COUNT] = {
+#define X(id, name, input, output, reduces, rooted, in_place) \
+    {#name, BLOCKS_##input, BLOCKS_##output, reduces, rooted, in_place},
+    COLLECTIVE_LIST(X)
+#undef X
+};
 
 /* A collective without a root passes root 0. */
 static inline int block_count(block_shape shape, int rank, int size, int root)

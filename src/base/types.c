@@ -12,11 +12,8 @@ const dtype_info dtype_table[DTYPE_COUNT] = {
 #undef X
 };
 
-static const struct {
-    const char *name;
-    int families;
-} op_table[OP_COUNT] = {
-#define X(id, name, families) [TUTTI_##id] = {#name, families},
+static const char *const op_names[OP_COUNT] = {
+#define X(id, name, families) [TUTTI_##id] = #name,
     OP_LIST(X)
 #undef X
 };
@@ -33,13 +30,7 @@ const char *tutti_dtype_name(tutti_dtype dtype)
 
 const char *tutti_op_name(tutti_op op)
 {
-    return (unsigned)op < OP_COUNT ? op_table[op].name : "invalid";
-}
-
-bool op_suits(tutti_op op, tutti_dtype dtype)
-{
-    return (unsigned)op < OP_COUNT && tutti_dtype_size(dtype) &&
-           (op_table[op].families >> dtype_table[dtype].family & 1);
+    return (unsigned)op < OP_COUNT ? op_names[op] : "invalid";
 }
 
 tutti_status dtype_check(tutti_dtype dtype)
@@ -58,7 +49,7 @@ tutti_status op_check(tutti_op op, tutti_dtype dtype)
         return error_set(TUTTI_ERR_ARGUMENT, "operation %d is no tutti_op", (int)op);
     return error_set(TUTTI_ERR_ARGUMENT, "operation %s is not defined for type %s: it needs %s",
                      tutti_op_name(op), tutti_dtype_name(dtype),
-                     op_table[op].families == INTEGER_FAMILIES ? "integers" : "real numbers");
+                     op_suits(op, TUTTI_F32) ? "real numbers" : "integers");
 }
 
 tutti_status dtype_parse(const char *name, tutti_dtype *dtype)
@@ -80,7 +71,7 @@ tutti_status dtype_parse(const char *name, tutti_dtype *dtype)
 tutti_status op_parse(const char *name, tutti_op *op)
 {
     for (int i = 0; i < OP_COUNT; i++) {
-        if (!strcasecmp(name, op_table[i].name)) {
+        if (!strcasecmp(name, op_names[i])) {
             *op = (tutti_op)i;
             return TUTTI_OK;
         }

@@ -52,7 +52,15 @@ typedef struct {
 
 extern const dtype_info dtype_table[DTYPE_COUNT];
 
-bool op_suits(tutti_op op, tutti_dtype dtype);
+static inline bool op_suits(tutti_op op, tutti_dtype dtype)
+{
+#define X(id, name, families) [TUTTI_##id] = (families),
+    static const int suited[OP_COUNT] = {OP_LIST(X)};
+#undef X
+
+    return (unsigned)op < OP_COUNT && (unsigned)dtype - 1 < DTYPE_COUNT - 1 &&
+           (suited[op] >> dtype_table[dtype].family & 1);
+}
 
 /* Each refuses with a sentence that names the value. */
 tutti_status dtype_check(tutti_dtype dtype);

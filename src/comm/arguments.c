@@ -3,18 +3,13 @@
 static const char *const buffer_names[] = {
     [PLAN_INPUT] = "the send buffer", [PLAN_OUTPUT] = "the receive buffer"};
 
-static inline bool bytes_fit(size_t count, size_t each, size_t *bytes)
-{
-    return !__builtin_mul_overflow(count, each, bytes) && *bytes <= PTRDIFF_MAX;
-}
-
-static tutti_status refuse_count(const request *r)
+tutti_status arguments_refuse_count(const request *r)
 {
     return error_set(TUTTI_ERR_ARGUMENT, "count %zu of %s overflows the address space", r->count,
                      tutti_dtype_name(r->dtype));
 }
 
-static tutti_status refuse_overlap(const request *r)
+tutti_status arguments_refuse_overlap(const request *r)
 {
     static const char *const in_place[COLLECTIVE_COUNT] = {
         [COLLECTIVE_ALLREDUCE] = "in place, send == recv",
@@ -30,50 +25,20 @@ static tutti_status refuse_overlap(const request *r)
                      (void *)r->buffers[PLAN_INPUT], (void *)r->buffers[PLAN_OUTPUT], in_place[r->kind]);
 }
 
-static inline tutti_status check_buffer(request *r, const tutti_comm *comm, plan_buffer buffer, size_t bytes)
+tutti_status arguments_locate(request *r, const tutti_comm *comm, plan_buffer buffer, size_t bytes)
 {
     tutti_device *home;
 
-    r->on_device[buffer] = false;
-    if (UNLIKELY(!r->buffers[buffer]))
+    if (!r->buffers[buffer])
         return bytes ? error_set(TUTTI_ERR_ARGUMENT, "%s is null, but must hold %zu bytes",
                                  buffer_names[buffer], bytes)
                      : TUTTI_OK;
     TRY(memory_locate(buffer_names[buffer], r->buffers[buffer], bytes, &home));
-    if (UNLIKELY(home && home != comm->settings.device))
+    if (home && home != comm->settings.device)
         return error_set(TUTTI_ERR_ARGUMENT,
                          "%s is memory of %s, but this rank's device is %s (see tutti_config.device)",
                          buffer_names[buffer], home->info.name, comm->settings.device->info.name);
     r->on_device[buffer] = home != NULL;
-    return TUTTI_OK;
-}
-
-static inline tutti_status check_equal_blocks(call *c)
-{
-    request *r = &c->request;
-    const channel *ch = &c->route->channel;
-    size_t block, bytes[2];
-    uintptr_t own[2];
-
-    for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
-        size_t blocks = (size_t)block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
-        /* A rank that holds one block refuses what its root would. */
-        if (UNLIKELY(!bytes_fit(r->count, dtype_table[r->dtype].bytes, &block) ||
-                     !bytes_fit(block, blocks_per_rank(request_shape(r, buffer)) ? (size_t)ch->size : 1,
-                                &bytes[buffer])))
-            return refuse_count(r);
-        if (blocks == 0) {
-            r->buffers[buffer] = NULL;
-            bytes[buffer] = 0;
-        }
-        TRY(check_buffer(r, c->route->comm, buffer, bytes[buffer]));
-        own[buffer] = (uintptr_t)r->buffers[buffer] + (blocks > 1 ? (size_t)ch->self * block : 0);
-    }
-    r->in_place = ranges_overlap(r->buffers[PLAN_INPUT], bytes[PLAN_INPUT], r->buffers[PLAN_OUTPUT],
-                                 bytes[PLAN_OUTPUT]);
-    if (UNLIKELY(r->in_place && (own[PLAN_INPUT] != own[PLAN_OUTPUT] || !collective_table[r->kind].in_place)))
-        return refuse_overlap(r);
-    c->key.count = r->count;
     return TUTTI_OK;
 }
 
@@ -160,12 +125,12 @@ static tutti_status check_block_overlaps(request *r, const block_list lists[2], 
             return error_set(TUTTI_ERR_ARGUMENT, "blocks %d and %d of the receive buffer overlap", block,
                              twin);
         if (buffers_meet && find_overlap(in, written, r->in_place && block == own_out ? own_in : -1) >= 0)
-            return refuse_overlap(r);
+            return arguments_refuse_overlap(r);
     }
     return TUTTI_OK;
 }
 
-static tutti_status check_unequal_blocks(call *c)
+tutti_status arguments_check_unequal_blocks(call *c)
 {
     request *r = &c->request;
     const channel *ch = &c->route->channel;
@@ -183,7 +148,7 @@ static tutti_status check_unequal_blocks(call *c)
     }
     /* A rank that holds only its own block refuses what the owner of the longest would. */
     if (!bytes_fit(r->count, dtype_table[r->dtype].bytes, &longest))
-        return refuse_count(r);
+        return arguments_refuse_count(r);
     for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
         block_list *list = &lists[buffer];
         int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
@@ -203,7 +168,7 @@ static tutti_status check_unequal_blocks(call *c)
     return check_block_overlaps(r, lists, ch->self);
 }
 
-static tutti_status check_stream(const request *r, const tutti_comm *comm)
+tutti_status arguments_check_stream(const request *r, const tutti_comm *comm)
 {
     tutti_device *device = r->stream->device;
 
@@ -213,27 +178,5 @@ static tutti_status check_stream(const request *r, const tutti_comm *comm)
     if (device->info.kind == TUTTI_DEVICE_CUDA && cuda_stream_capturing(device, r->stream))
         return error_set(TUTTI_ERR_UNSUPPORTED,
                          "the stream is being captured into a CUDA graph, which can't hold Tutti's calls");
-    return TUTTI_OK;
-}
-
-tutti_status arguments_check(call *c)
-{
-    request *r = &c->request;
-    const tutti_comm *comm = c->route->comm;
-
-    c->key = (fingerprint){.kind = fingerprint_put(FIELD_COLLECTIVE, r->kind) |
-                                   fingerprint_put(FIELD_VARIANT, r->variant)};
-    c->binding = 0;
-    if (UNLIKELY(!op_suits(r->op, r->dtype)))
-        return op_check(r->op, r->dtype);
-    if (UNLIKELY(r->root < 0 || r->root >= comm->size))
-        return error_set(TUTTI_ERR_ARGUMENT, "root %d is not from 0 to %d", r->root, comm->size - 1);
-    if (UNLIKELY(r->stream))
-        TRY(check_stream(r, comm));
-    TRY(LIKELY(r->variant != VARIANT_UNEQUAL) ? check_equal_blocks(c) : check_unequal_blocks(c));
-    c->key.kind |= fingerprint_put(FIELD_DTYPE, r->dtype) | fingerprint_put(FIELD_OP, r->op) |
-                   fingerprint_put(FIELD_ROOT, (unsigned)r->root);
-    c->binding =
-        c->binding << 4 | 8U | 4U * r->in_place | 2U * r->on_device[PLAN_INPUT] | r->on_device[PLAN_OUTPUT];
     return TUTTI_OK;
 }

@@ -187,7 +187,7 @@ static inline run_result run_engines(call *c, bool alone, tutti_status *status)
             return RUN_BLOCKED;
         *status = start_exchange(c);
     }
-    return UNLIKELY(*status) ? RUN_FAILED : host_engine_advance(&r->host, &c->blocked);
+    return UNLIKELY(*status) ? RUN_FAILED : host_engine_advance(&r->host, 0, &c->blocked);
 }
 
 /* The turn is not passed on, since no call can follow a failure. */
@@ -237,4 +237,56 @@ run_result call_advance(call *c, bool alone, tutti_status *status)
     if (UNLIKELY(result == RUN_FAILED || atomic_load_explicit(failed, memory_order_acquire)))
         return fail(c, status);
     return starts ? RUN_MOVED : result;
+}
+
+static inline void take_ticket(call *c)
+{
+    c->ticket = atomic_fetch_add_explicit(&c->route->tickets, 1, memory_order_relaxed) + 1;
+    c->stall.thread = (uintptr_t)pthread_self();
+    atomic_store_explicit(&c->route->channel.team->user, c->stall.thread, memory_order_relaxed);
+}
+
+static void prepare_to_wait(call *c, call_state state)
+{
+    c->state = state;
+    c->outcome = (card_outcome){0};
+    c->stall = (stall){.thread = c->stall.thread};
+}
+
+void call_take_ticket(call *c)
+{
+    take_ticket(c);
+    prepare_to_wait(c, CALL_QUEUED);
+}
+
+/* A call that is like an earlier one, in its turn, has nothing left to decide. */
+static inline choice *ready_made(call *c)
+{
+    route *r = c->route;
+
+    if (!r->plain || c->refusal || request_is_exchange(&c->request) ||
+        atomic_load_explicit(&r->channel.team->shared->failed, memory_order_relaxed) || !turn_came(c))
+        return NULL;
+    choice *known = route_recall(r, c->key);
+    return known && known->binding == c->binding ? known : NULL;
+}
+
+tutti_status call_run(call *c)
+{
+    route *r = c->route;
+
+    take_ticket(c);
+    const choice *known = ready_made(c);
+    if (LIKELY(known)) {
+        if (c->request.variant == VARIANT_UNEQUAL)
+            publish_tables(c);
+        channel_start(&r->channel, known->print, known->hash);
+        host_engine_start(&r->host, &known->recipe, &c->request);
+        if (LIKELY(host_engine_advance(&r->host, r->patience, &c->blocked) == RUN_DONE)) {
+            finish(c);
+            return TUTTI_OK;
+        }
+    }
+    prepare_to_wait(c, known ? CALL_ON_HOST : CALL_QUEUED);
+    return calls_run(c, 1);
 }

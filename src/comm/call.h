@@ -26,16 +26,10 @@ typedef struct {
     double moved_at; /* kept only for a trace */
 } call;
 
-static inline void call_take_ticket(call *c)
-{
-    uintptr_t thread = (uintptr_t)pthread_self();
+void call_take_ticket(call *c);
 
-    c->ticket = atomic_fetch_add_explicit(&c->route->tickets, 1, memory_order_relaxed) + 1;
-    c->state = CALL_QUEUED;
-    c->outcome = (card_outcome){0};
-    c->stall = (stall){.thread = thread};
-    atomic_store_explicit(&c->route->channel.team->user, thread, memory_order_relaxed);
-}
+/* Takes a ticket and drives the call to its end. */
+tutti_status call_run(call *c);
 
 /* `alone` is as for card_engine_advance. With RUN_FAILED the call has ended, and `status` says why. */
 run_result call_advance(call *c, bool alone, tutti_status *status);

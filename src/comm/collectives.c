@@ -14,9 +14,9 @@ static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_stat
     return refusal;
 }
 
-static inline tutti_status submit(call *c)
+static ALWAYS_INLINE tutti_status submit(call *c)
 {
-    tutti_status refusal = arguments_check(c);
+    tutti_status refusal = arguments_check(c, c->request.kind, c->request.variant);
 
     if (UNLIKELY(refusal))
         return submit_refused(c, refusal);
@@ -31,8 +31,8 @@ static tutti_status refuse_null_comm(collective kind)
 }
 
 /* A call is large and mostly set later, so it is not cleared. */
-static inline void describe(call *c, collective kind, const void *send, void *recv, size_t count,
-                            tutti_dtype dtype, tutti_op op, int root, tutti_stream *stream)
+static ALWAYS_INLINE void describe(call *c, collective kind, const void *send, void *recv, size_t count,
+                                   tutti_dtype dtype, tutti_op op, int root, tutti_stream *stream)
 {
     c->request = (request){.kind = kind,
                            .dtype = dtype,
@@ -43,9 +43,9 @@ static inline void describe(call *c, collective kind, const void *send, void *re
                            .stream = stream};
 }
 
-static inline tutti_status equal(collective kind, const void *send, void *recv, size_t count,
-                                 tutti_dtype dtype, tutti_op op, int root, tutti_comm *comm,
-                                 tutti_stream *stream)
+static ALWAYS_INLINE tutti_status equal(collective kind, const void *send, void *recv, size_t count,
+                                        tutti_dtype dtype, tutti_op op, int root, tutti_comm *comm,
+                                        tutti_stream *stream)
 {
     call c;
 

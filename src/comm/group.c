@@ -232,8 +232,7 @@ tutti_status call_submit(call *c)
         TRY(team_status(c->route->channel.team));
         return dispatch(&(batch){.calls = c, .count = 1});
     }
-    call_take_ticket(c);
-    return calls_run(c, 1);
+    return call_run(c);
 }
 
 bool call_group_open(void)

@@ -10,6 +10,9 @@ _Static_assert(ROUTE_CHOICES == 1 << 6, "route_slot gives six bits");
 /* Its counts are not known when an alltoallv's algorithm is chosen, so it is taken for one of this many. */
 enum { EXCHANGE_COUNT = 4096 };
 
+/* About as many polls as a signal from another core can take. */
+enum { PATIENCE = 64 };
+
 struct compiled_plan {
     int algorithm, root;
     collective kind;
@@ -82,6 +85,8 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
                             .track = open_track(&r->channel, comm->settings.seat),
                             .tuning = {.crowded = comm->facts.ranks_per_cpu > 1,
                                        .bounce_bytes = one_card || host_only ? 0 : scratch / 4}};
+    r->plain = host_only && !r->host.track.lane;
+    r->patience = comm->settings.crowded ? 0 : PATIENCE;
     if (one_card) {
         r->card = malloc(sizeof *r->card);
         status = r->card ? card_engine_open(r->card, &r->channel, comm->settings.device)
@@ -208,16 +213,15 @@ static void log_choice(const route *r, const request *call, const choice *c)
               r->card && (call->on_device[0] || call->on_device[1]) ? ", in one kernel" : "");
 }
 
-tutti_status route_choose_anew(route *r, const request *call, fingerprint key, choice **chosen)
+tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen)
 {
     static const selection_policy automatic;
     size_t slot = route_slot(key);
     selection_facts facts = r->comm->facts;
     int number;
 
-    /* Two slots serve each key, so that two calls that take turns never evict each other. */
-    *chosen = r->choices[slot ^ 1];
-    if (choice_is_for(*chosen, key))
+    *chosen = route_recall(r, key);
+    if (*chosen)
         return TUTTI_OK;
     facts.size = r->channel.size;
     TRY(selection_choose(call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, &facts,

@@ -27,6 +27,8 @@ typedef struct route {
     card_engine *card; /* if all members share a card */
     tutti_comm *comm;
     bool logs;
+    bool plain;        /* all members are on CPUs, and nothing is traced */
+    unsigned patience; /* for the host engine */
     choice *choices[ROUTE_CHOICES];
     unsigned replaced;
     compiled_plan *plans; /* the most recently used first */
@@ -50,14 +52,18 @@ static inline bool choice_is_for(const choice *c, fingerprint key)
     return c && c->key.kind == key.kind && c->key.count == key.count;
 }
 
-tutti_status route_choose_anew(route *r, const request *call, fingerprint key, choice **chosen);
-
-/* Selects and compiles, or refuses. A choice lasts until the next call. */
-static inline tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen)
+/* Two slots serve each key, so that two calls that take turns never evict each other. */
+static inline choice *route_recall(const route *r, fingerprint key)
 {
-    *chosen = r->choices[route_slot(key)];
-    return LIKELY(choice_is_for(*chosen, key)) ? TUTTI_OK : route_choose_anew(r, call, key, chosen);
+    size_t slot = route_slot(key);
+
+    return LIKELY(choice_is_for(r->choices[slot], key)) ? r->choices[slot]
+           : choice_is_for(r->choices[slot ^ 1], key)   ? r->choices[slot ^ 1]
+                                                        : NULL;
 }
+
+/* Recalls, or else selects and compiles, or refuses. A choice lasts until the next call. */
+tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen);
 
 /* Binds the choice's recipe for the channel's current call. */
 tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding);

@@ -50,6 +50,13 @@ extern atomic_bool device_foreign_memory;
  * Opening a device does this too. It takes the dynamic loader's lock, so it is not for hot paths. */
 void device_notice_drivers(void);
 
+/* Whether every address is plain host memory, of no known allocation. */
+static inline bool memory_is_all_host(void)
+{
+    return !atomic_load_explicit(&registry_size, memory_order_relaxed) &&
+           !atomic_load_explicit(&device_foreign_memory, memory_order_relaxed);
+}
+
 tutti_status memory_locate_slow(const char *what, const void *address, size_t bytes, tutti_device **device);
 
 /* Finds whose memory a buffer is: null for memory that the CPU can load and store, else its device.
@@ -58,10 +65,7 @@ static inline tutti_status memory_locate(const char *what, const void *address, 
                                          tutti_device **device)
 {
     *device = NULL;
-    if (!atomic_load_explicit(&registry_size, memory_order_relaxed) &&
-        !atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
-        return TUTTI_OK;
-    return memory_locate_slow(what, address, bytes, device);
+    return memory_is_all_host() ? TUTTI_OK : memory_locate_slow(what, address, bytes, device);
 }
 
 /* As tutti_malloc and tutti_free, for memory that stays out of the registry. `bytes` is not 0. */

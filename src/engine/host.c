@@ -1,9 +1,8 @@
 #include "engine/host.h"
 
+#include "base/thread.h"
 #include "device/cpu/float_mode.h"
 #include "device/device.h"
-
-#define ALWAYS_INLINE inline __attribute__((always_inline))
 
 enum { MOST_TILED = 16 };
 
@@ -17,19 +16,40 @@ void host_engine_close(host_engine *engine)
     bounce_close(&engine->bounce);
 }
 
-static ALWAYS_INLINE char *frame_of(const host_engine *e, size_t round)
+/* One round of the running call. */
+typedef struct {
+    size_t number;
+    uintptr_t bases[3]; /* by plan_buffer */
+    /* A signal's value stands for the whole history of calls, so a rank that differs is never heard, and a
+     * frame needs no clearing. */
+    uint64_t token;
+} round_view;
+
+static ALWAYS_INLINE uintptr_t frame_of(const host_engine *e, size_t round)
 {
     const host_recipe *recipe = e->recipe;
 
-    return e->channel->scratch + recipe->ring_offset +
+    return (uintptr_t)e->channel->scratch + recipe->ring_offset +
            ((e->rounds + round) & (recipe->depth - 1)) * recipe->frame_bytes;
 }
 
-/* A signal's value stands for the whole history of calls, so a rank that differs is never heard, and a frame
- * needs no clearing. */
-static ALWAYS_INLINE uint64_t token_of(const host_engine *e, size_t round)
+static ALWAYS_INLINE round_view view_round(const host_engine *e, size_t round, bool brief)
 {
-    return e->channel->chain + round;
+    const host_recipe *recipe = e->recipe;
+    size_t window = round * recipe->window * recipe->element_bytes;
+    round_view view = {
+        .number = round, .bases[PLAN_SCRATCH] = frame_of(e, round), .token = e->channel->chain + round};
+
+    for (int buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++)
+        view.bases[buffer] = !brief && recipe->staged[buffer]
+                                 ? (uintptr_t)e->bounce.memory
+                                 : (uintptr_t)e->request->buffers[buffer] + window;
+    return view;
+}
+
+static ALWAYS_INLINE _Atomic uint64_t *signal_word(const round_view *round, const recipe_signal *signal)
+{
+    return (_Atomic uint64_t *)(round->bases[PLAN_SCRATCH] + signal->offset);
 }
 
 static bool await_rounds(host_engine *e, uint64_t needed, blocker *blocked)
@@ -60,84 +80,68 @@ static ALWAYS_INLINE bool frame_free(host_engine *e, size_t round, blocker *bloc
 }
 
 /* Resumes at e->wait, and leaves that at 0 when all have come. */
-static ALWAYS_INLINE bool signals_came(host_engine *e, const program_stage *stage, size_t round,
-                                       blocker *blocked)
+static ALWAYS_INLINE bool signals_came(host_engine *e, const program_stage *stage, const round_view *round,
+                                       unsigned patience, blocker *blocked)
 {
-    const recipe_signal *signals = &e->recipe->signals[stage->first_signal];
-    const char *frame = frame_of(e, round);
-    uint64_t token = token_of(e, round);
-
     for (uint32_t i = e->wait; i < stage->waits; i++) {
-        const _Atomic uint64_t *word = (const _Atomic uint64_t *)(frame + signals[i].offset);
-        uint64_t seen = atomic_load_explicit(word, memory_order_acquire);
-        if (seen != token) {
-            e->wait = i;
-            *blocked = (blocker){.channel = e->channel,
-                                 .call = e->channel->call,
-                                 .member = signals[i].member,
-                                 .word = word,
-                                 .seen = seen};
-            return false;
+        const recipe_signal *signal = &e->recipe->signals[stage->first_signal + i];
+        const _Atomic uint64_t *word = signal_word(round, signal);
+        uint64_t seen;
+        while ((seen = atomic_load_explicit(word, memory_order_acquire)) != round->token) {
+            if (patience-- == 0) {
+                e->wait = i;
+                *blocked = (blocker){.channel = e->channel,
+                                     .call = e->channel->call,
+                                     .member = signal->member,
+                                     .word = word,
+                                     .seen = seen};
+                return false;
+            }
+            spin_pause();
         }
     }
     e->wait = 0;
     return true;
 }
 
-static ALWAYS_INLINE void raise_signals(const host_engine *e, const program_stage *stage, size_t round)
+static ALWAYS_INLINE void raise_signals(const host_recipe *recipe, const program_stage *stage,
+                                        const round_view *round)
 {
-    const recipe_signal *signals = &e->recipe->signals[stage->first_signal + stage->waits];
-    char *frame = frame_of(e, round);
-    uint64_t token = token_of(e, round);
-
     for (uint32_t i = 0; i < stage->signals; i++)
-        atomic_store_explicit((_Atomic uint64_t *)(frame + signals[i].offset), token, memory_order_release);
+        atomic_store_explicit(signal_word(round, &recipe->signals[stage->first_signal + stage->waits + i]),
+                              round->token, memory_order_release);
 }
 
-static ALWAYS_INLINE void find_bases(const host_engine *e, size_t round, uintptr_t bases[3])
+/* Fills in the op's operands, and returns how many elements it has in this round. */
+static ALWAYS_INLINE size_t aim(const host_recipe *recipe, const recipe_op *op, const round_view *round)
 {
-    const host_recipe *recipe = e->recipe;
-    size_t window = round * recipe->window * recipe->element_bytes;
+    void **pointer = op->operands;
 
-    for (int buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++)
-        bases[buffer] = recipe->staged[buffer] ? (uintptr_t)e->bounce.memory
-                                               : (uintptr_t)e->request->buffers[buffer] + window;
-    bases[PLAN_SCRATCH] = (uintptr_t)frame_of(e, round);
+    for (const recipe_place *place = op->places; place < op->places_end; place++)
+        *pointer++ = (void *)(round->bases[place->base] + place->offset);
+    return span_within(op->length, round->number * recipe->window, recipe->piece);
 }
 
-/* Returns how many elements the op has in this round. */
-static ALWAYS_INLINE size_t aim(const host_recipe *recipe, const recipe_op *op, size_t round,
-                                const uintptr_t bases[3])
+static ALWAYS_INLINE void run_ops(const host_recipe *recipe, const program_stage *stage,
+                                  const round_view *round)
 {
-    for (uint32_t i = op->first_place; i < op->first_place + op->places; i++)
-        recipe->pointers[i] = (void *)(bases[recipe->places[i].base] + recipe->places[i].offset);
-    return span_within(op->length, round * recipe->window, recipe->piece);
-}
-
-static ALWAYS_INLINE void run_ops(const host_engine *e, const program_stage *stage, size_t round)
-{
-    const host_recipe *recipe = e->recipe;
-    uintptr_t bases[3];
-
-    find_bases(e, round, bases);
     for (const recipe_op *op = &recipe->ops[stage->first_op], *end = op + stage->ops; op < end; op++) {
-        size_t count = aim(recipe, op, round, bases);
+        size_t count = aim(recipe, op, round);
         if (count)
-            op->run(&op->shape, &recipe->pointers[op->first_place], 0, count);
+            op->run(&op->shape, op->operands, 0, count);
     }
 }
 
 static ALWAYS_INLINE void finish_round(host_engine *e, size_t round)
 {
     atomic_store_explicit(&e->channel->own->rounds, e->rounds + round + 1, memory_order_release);
-    if (e->recipe->hears_all && !e->recipe->overlapped)
-        e->rounds_everywhere = size_max(e->rounds_everywhere, e->rounds + round);
 }
 
 /* Takes the next frame's lines away from their last readers while this round's signal is under way. */
 static ALWAYS_INLINE void warm_next_frame(const host_engine *e, size_t round)
 {
-    const char *frame = frame_of(e, round + 1) + (size_t)e->channel->self * e->channel->scratch_bytes;
+    const char *frame =
+        (const char *)frame_of(e, round + 1) + (size_t)e->channel->self * e->channel->scratch_bytes;
 
     for (size_t offset = 0; offset < e->recipe->warm_bytes; offset += CACHE_LINE) {
 #if defined(__x86_64__)
@@ -156,6 +160,7 @@ static bool stage_window(host_engine *e, plan_buffer buffer)
 
     if (!status && e->recipe->staged[buffer])
         status = bounce_move(&e->bounce, e->request, e->channel, buffer, e->beat * window, window);
+    e->window_staged = buffer == PLAN_INPUT;
     if (status)
         channel_fail(e->channel, status);
     return !status;
@@ -173,42 +178,50 @@ static void trace_stage(const host_engine *e, uint32_t level, size_t round)
     trace_begin(e->track, "copy and reduce", words);
 }
 
-static ALWAYS_INLINE run_result run_in_turn(host_engine *e, blocker *blocked)
+/* Runs a round's stages one after another. `brief` is a constant, for which the unusual falls away. */
+static ALWAYS_INLINE run_result run_round(host_engine *e, bool brief, unsigned patience, blocker *blocked)
 {
     const host_recipe *recipe = e->recipe;
-    run_result stuck = RUN_BLOCKED;
+    size_t number = brief ? 0 : e->beat;
+    bool staged = !brief && (recipe->staged[PLAN_INPUT] || recipe->staged[PLAN_OUTPUT]),
+         traced = !brief && e->track.lane;
+    const program_stage *first = recipe->stages + e->stage, *end = recipe->stages + recipe->stage_count;
 
-    for (; e->beat < recipe->rounds; e->beat++) {
-        size_t round = e->beat;
-        if (!e->beat_begun) {
-            if (!frame_free(e, round, blocked))
-                return stuck;
-            if (UNLIKELY(recipe->staged[PLAN_INPUT] | recipe->staged[PLAN_OUTPUT]) &&
-                !stage_window(e, PLAN_INPUT))
-                return RUN_FAILED;
-            e->beat_begun = true;
+    if (!frame_free(e, number, blocked))
+        return RUN_BLOCKED;
+    if (staged && !e->window_staged && !stage_window(e, PLAN_INPUT))
+        return RUN_FAILED;
+    round_view round = view_round(e, number, brief);
+    for (const program_stage *stage = first; stage < end; stage++) {
+        if (stage->waits && !signals_came(e, stage, &round, patience, blocked)) {
+            e->stage = (uint32_t)(stage - recipe->stages);
+            return stage == first ? RUN_BLOCKED : RUN_MOVED;
         }
-        for (; e->stage < recipe->stage_count; e->stage++) {
-            const program_stage *stage = &recipe->stages[e->stage];
-            if (!signals_came(e, stage, round, blocked))
-                return stuck;
-            if (UNLIKELY(e->track.lane))
-                trace_stage(e, stage->level, round);
-            run_ops(e, stage, round);
-            raise_signals(e, stage, round);
-            team_notify(e->channel->team);
-            if (UNLIKELY(e->track.lane))
-                trace_end(e->track);
-            if (e->stage == 0)
-                warm_next_frame(e, round);
-            stuck = RUN_MOVED;
-        }
-        finish_round(e, round);
+        if (traced)
+            trace_stage(e, stage->level, number);
+        run_ops(recipe, stage, &round);
+        raise_signals(recipe, stage, &round);
+        if (traced)
+            trace_end(e->track);
+        if (stage == recipe->stages)
+            warm_next_frame(e, number);
+    }
+    finish_round(e, number);
+    if (recipe->hears_all)
+        e->rounds_everywhere = size_max(e->rounds_everywhere, e->rounds + number);
+    e->stage = 0;
+    return !staged || stage_window(e, PLAN_OUTPUT) ? RUN_DONE : RUN_FAILED;
+}
+
+static run_result run_in_turn(host_engine *e, unsigned patience, blocker *blocked)
+{
+    for (size_t first = e->beat; e->beat < e->recipe->rounds; e->beat++) {
+        run_result result = run_round(e, false, patience, blocked);
+        if (result != RUN_DONE)
+            return result == RUN_BLOCKED && e->beat > first ? RUN_MOVED : result;
         team_notify(e->channel->team);
-        if (UNLIKELY(recipe->staged[PLAN_OUTPUT]) && !stage_window(e, PLAN_OUTPUT))
+        if (team_status(e->channel->team) && e->beat + 1 < e->recipe->rounds)
             return RUN_FAILED;
-        e->stage = 0;
-        e->beat_begun = false;
     }
     return RUN_DONE;
 }
@@ -225,16 +238,15 @@ static void run_tiled(const host_engine *e)
     const host_recipe *recipe = e->recipe;
     tiled_op work[MOST_TILED];
     size_t ops = 0, longest = 0;
-    uintptr_t bases[3];
 
     for (uint32_t s = recipe->stage_count; s-- > 0;) {
         const program_stage *stage = &recipe->stages[s];
         if (!stage_runs(e, stage))
             continue;
-        find_bases(e, e->beat - stage->level, bases);
+        round_view round = view_round(e, e->beat - stage->level, false);
         for (uint32_t i = 0; i < stage->ops; i++, ops++) {
             const recipe_op *op = &recipe->ops[stage->first_op + i];
-            work[ops] = (tiled_op){op, aim(recipe, op, e->beat - stage->level, bases)};
+            work[ops] = (tiled_op){op, aim(recipe, op, &round)};
             longest = size_max(longest, work[ops].count);
         }
     }
@@ -246,8 +258,7 @@ static void run_tiled(const host_engine *e)
         for (size_t i = 0; i < ops; i++) {
             const recipe_op *op = work[i].op;
             if (first < work[i].count)
-                op->run(&op->shape, &recipe->pointers[op->first_place], first,
-                        size_min(tile, work[i].count - first));
+                op->run(&op->shape, op->operands, first, size_min(tile, work[i].count - first));
         }
     }
 }
@@ -261,9 +272,10 @@ static void run_beat(host_engine *e)
     for (const program_stage *stage = recipe->stages; stage < recipe->stages + recipe->stage_count; stage++) {
         if (!stage_runs(e, stage))
             continue;
+        round_view round = view_round(e, e->beat - stage->level, false);
         if (!recipe->tile)
-            run_ops(e, stage, e->beat - stage->level);
-        raise_signals(e, stage, e->beat - stage->level);
+            run_ops(recipe, stage, &round);
+        raise_signals(recipe, stage, &round);
     }
     uint32_t last = recipe->stage_count ? recipe->stages[recipe->stage_count - 1].level : 0;
     if (e->beat >= last && e->beat - last < recipe->rounds)
@@ -272,7 +284,7 @@ static void run_beat(host_engine *e)
 }
 
 /* Beat b runs level l of round b - l. It waits only for signals of earlier beats, so it can't deadlock. */
-static run_result run_overlapped(host_engine *e, blocker *blocked)
+static run_result run_overlapped(host_engine *e, unsigned patience, blocker *blocked)
 {
     const host_recipe *recipe = e->recipe;
     run_result stuck = RUN_BLOCKED;
@@ -280,7 +292,10 @@ static run_result run_overlapped(host_engine *e, blocker *blocked)
     for (; e->beat + 1 < recipe->rounds + recipe->levels; e->beat++) {
         for (; e->stage < recipe->stage_count; e->stage++) {
             const program_stage *stage = &recipe->stages[e->stage];
-            if (stage_runs(e, stage) && !signals_came(e, stage, e->beat - stage->level, blocked))
+            if (!stage_runs(e, stage))
+                continue;
+            round_view round = view_round(e, e->beat - stage->level, false);
+            if (!signals_came(e, stage, &round, patience, blocked))
                 return stuck;
         }
         if (e->beat < recipe->rounds && !frame_free(e, e->beat, blocked))
@@ -299,17 +314,29 @@ static run_result run_overlapped(host_engine *e, blocker *blocked)
     return RUN_DONE;
 }
 
-run_result host_engine_advance(host_engine *engine, blocker *blocked)
+static __attribute__((noinline)) run_result run_at_length(host_engine *e, unsigned patience, blocker *blocked)
+{
+    run_result result =
+        e->recipe->overlapped ? run_overlapped(e, patience, blocked) : run_in_turn(e, patience, blocked);
+
+    if (e->recipe->streaming)
+        loop_fence();
+    return result;
+}
+
+run_result host_engine_advance(host_engine *engine, unsigned patience, blocker *blocked)
 {
     const host_recipe *recipe = engine->recipe;
-    uint64_t float_mode = float_mode_enter();
-    run_result result =
-        UNLIKELY(recipe->overlapped) ? run_overlapped(engine, blocked) : run_in_turn(engine, blocked);
+    uint64_t float_mode = recipe->reduces ? float_mode_enter() : FLOAT_MODE_DEFAULT;
+    run_result result = LIKELY(recipe->brief && !engine->track.lane)
+                            ? run_round(engine, true, patience, blocked)
+                            : run_at_length(engine, patience, blocked);
 
     float_mode_leave(float_mode);
-    if (UNLIKELY(recipe->streaming))
-        loop_fence();
-    if (result == RUN_DONE)
+    /* A call that is done notifies as it ends. */
+    if (LIKELY(result == RUN_DONE))
         engine->rounds += recipe->rounds;
+    else
+        team_notify(engine->channel->team);
     return result;
 }

@@ -19,7 +19,7 @@ typedef struct {
     const request *request;
     size_t beat;
     uint32_t stage, wait;
-    bool beat_begun;
+    bool window_staged;
 } host_engine;
 
 void host_engine_close(host_engine *engine);
@@ -31,9 +31,10 @@ static inline void host_engine_start(host_engine *engine, const host_recipe *rec
     engine->request = r;
     engine->beat = 0;
     engine->stage = engine->wait = 0;
-    engine->beat_begun = false;
 }
 
-run_result host_engine_advance(host_engine *engine, blocker *blocked);
+/* Polls a signal up to `patience` more times before it gives up, since to leave and resume takes longer than
+ * a small call does. */
+run_result host_engine_advance(host_engine *engine, unsigned patience, blocker *blocked);
 
 #endif

@@ -181,6 +181,7 @@ static bool bind_op(const binder *b, const program_op *source, recipe_op *op)
     uint32_t pieces = b->program->pieces;
     size_t block = request_block_length(r, b->channel, source->origin_rank, PLAN_INPUT,
                                         (int)(source->origin_index / pieces));
+    recipe_place *places = &recipe->places[source->first_operand];
     int outputs = source->outputs;
 
     /* In place, the rank's own data is already where a copy would put it. */
@@ -196,15 +197,16 @@ static bool bind_op(const binder *b, const program_op *source, recipe_op *op)
                                 .outputs = outputs,
                                 .streaming = recipe->streaming && operands[0].slice.buffer == PLAN_OUTPUT},
                       .length = span_within(block, source->origin_index % pieces * recipe->piece, SIZE_MAX),
-                      .first_place = source->first_operand,
-                      .places = (uint32_t)(outputs + source->inputs)};
+                      .places = places,
+                      .places_end = places + outputs + source->inputs,
+                      .operands = &recipe->pointers[source->first_operand]};
     if (outputs == 0 || op->length == 0)
         return false;
-    bool *wide = &recipe->wide[op->first_place];
-    for (uint32_t i = 0; i < op->places; i++) {
-        recipe->places[op->first_place + i] = place_of(b, &operands[i]);
+    bool *wide = &recipe->wide[source->first_operand];
+    for (int i = 0; i < outputs + source->inputs; i++) {
+        places[i] = place_of(b, &operands[i]);
         wide[i] = operands[i].slice.wide && wide_dtype(r->dtype) != r->dtype;
-        if (wide[i] && (int)i >= outputs)
+        if (wide[i] && i >= outputs)
             op->shape.wide = wide + outputs;
     }
     if (!source->reduces && wide[0])
@@ -267,6 +269,9 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
     /* All members must decide alike: one that overlaps rounds could wait for ever for one that does not. */
     recipe->overlapped =
         recipe->rounds > 1 && program->levels <= recipe->depth && !tuning->bounce_bytes && knob("K_OVER", 1);
+    recipe->brief =
+        recipe->rounds == 1 && !recipe->streaming && !r->on_device[PLAN_INPUT] && !r->on_device[PLAN_OUTPUT];
+    recipe->reduces = collective_table[r->kind].reduces;
     recipe->tile = ops > 1 && ops <= MOST_TILED_OPS ? TILE_BYTES / recipe->element_bytes : 0;
     recipe->warm_bytes =
         b.layout.used_bytes <= MOST_WARM_BYTES && signals_any(program) ? b.layout.used_bytes : 0;

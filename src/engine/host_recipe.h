@@ -26,7 +26,8 @@ typedef struct {
     loop_fn run;
     loop_shape shape;
     size_t length; /* of its block, from its slice's start in the first window on */
-    uint32_t first_place, places;
+    const recipe_place *places, *places_end;
+    void **operands; /* room for their addresses in the running round */
 } recipe_op;
 
 typedef struct {
@@ -41,13 +42,14 @@ typedef struct {
     size_t warm_bytes;                      /* of the next frame, worth owning in advance */
     size_t tile;     /* elements for which each loop runs in turn; 0 for whole slices */
     bool overlapped; /* successive rounds run together, each a level behind the last */
-    bool streaming, hears_all, staged[2];
+    bool brief;      /* one round, with nothing staged or streamed */
+    bool streaming, hears_all, reduces, staged[2];
     uint32_t levels, stage_count;
     program_stage *stages;
     recipe_op *ops;
     recipe_place *places;
     recipe_signal *signals;
-    void **pointers; /* room for the places' addresses in the running rounds */
+    void **pointers;
     bool *wide;
     size_t capacity; /* of the one allocation that holds the arrays, which starts at `ops` */
 } host_recipe;
