@@ -300,7 +300,7 @@ static uint64_t inode_of(const char *path)
 /* Abstract sockets reach as far as a network namespace does. */
 static uint64_t host_identity(void)
 {
-    char boot[64];
+    char boot[64] = "";
 
     read_small_file("/proc/sys/kernel/random/boot_id", boot, sizeof boot);
     return hash_bytes(inode_of("/proc/self/ns/net"), boot, strlen(boot));

@@ -260,7 +260,7 @@ static tutti_status check_members(team *t, const team_meeting *meeting)
 
 static void describe_absent(const team *t, const team_meeting *meeting, double waited)
 {
-    bool absent[MAX_RANKS];
+    bool absent[MAX_RANKS] = {0};
     char words[ERROR_TEXT_BYTES];
     text out = text_start(words, sizeof words);
 

@@ -68,7 +68,7 @@ static void tempt_fate(const player *self, const plot *p, int moment)
 
 static int32_t sample(int step, int rank, size_t index)
 {
-    return (int32_t)(hash_mix((uint64_t)(step * LARGEST_JOB + rank), index) % 100000);
+    return (int32_t)(hash_mix((uint64_t)step * LARGEST_JOB + (uint64_t)rank, index) % 100000);
 }
 
 static void assert_block(const int32_t *block, size_t count, int step, int from, size_t first)

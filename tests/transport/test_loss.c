@@ -38,6 +38,7 @@ static void lose_a_rank(player *self)
     int end = self->variant % END_COUNT, victim = self->variant / END_COUNT;
 
     assert_works(self->comm);
+    scene_pause(self);
     if (self->rank == victim)
         meet_end(self, end);
     assert_reports(tutti_barrier(self->comm, NULL), TUTTI_ERR_PEER_LOST, "%s %s", who(victim),

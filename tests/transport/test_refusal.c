@@ -100,6 +100,7 @@ static void run_out_of_address_space(player *self)
     int32_t value = 0;
 
     assert_works(self->comm);
+    scene_pause(self);
     assert_int_equal(getrlimit(RLIMIT_AS, &before), 0);
     none = (struct rlimit){.rlim_cur = self->rank == 1 ? 1 : before.rlim_cur, .rlim_max = before.rlim_max};
     assert_int_equal(setrlimit(RLIMIT_AS, &none), 0);
