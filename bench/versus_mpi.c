@@ -102,6 +102,8 @@ static double time_batch(const workload *w, contender run, size_t calls)
     bool whole = w->send_bytes <= TIMED_WHOLE_BYTES && w->recv_bytes <= TIMED_WHOLE_BYTES;
     double seconds = 0;
 
+    /* Untimed, so that neither side pays for what the other left in the caches. */
+    run(w);
     require(tutti_barrier(w->comm, NULL));
     double start = now();
     for (size_t i = 0; i < calls; i++) {

@@ -87,7 +87,7 @@ TUTTI_API tutti_status tutti_recv(void *recv, size_t count, tutti_dtype dtype, i
 
 /* Between begin and end, this thread's calls are only noted. The outermost end starts them all together, so
  * their order can't deadlock, and returns the first failure. No call of a group may use another's result.
- * Groups may span communicators and streams. */
+ * Groups may span communicators and streams, which must live until the end. */
 TUTTI_API tutti_status tutti_group_begin(void);
 TUTTI_API tutti_status tutti_group_end(void);
 

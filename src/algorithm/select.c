@@ -10,9 +10,9 @@
 #define HOP_SECONDS 250e-9
 #define SIGNAL_SECONDS 30e-9
 #define SECONDS_PER_BYTE 1e-10
-#define CONTEXT_SWITCH_SECONDS 1e-6
+#define CONTEXT_SWITCH_SECONDS 3e-6
 
-#define RECYCLED_SHARE 0.7
+#define RECYCLED_SHARE 0.6
 
 /* An engine repeats a plan over windows of about this much scratch traffic. */
 #define WINDOW_BYTES 1e6

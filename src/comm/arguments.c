@@ -73,7 +73,7 @@ static tutti_status measure(block_list *list, uint64_t *binding)
     list->ascending = true;
     for (int block = 0; block < list->blocks; block++) {
         size_t offset = list->offsets ? list->offsets[block] : end, count = list->counts[block];
-        *binding = hash_mix(*binding, offset);
+        *binding = hash_mix(*binding + count, offset);
         if (count == 0)
             continue;
         if (offset + count < count || !bytes_fit(offset + count, list->element, &bytes))

@@ -102,18 +102,33 @@ static bool exchange_came(call *c)
     return true;
 }
 
+/* The recipe's salt stands for the counts that it was bound for. */
 static tutti_status start_exchange(call *c)
 {
     channel *ch = &c->route->channel;
+    uint64_t salt = 0;
 
     TRY(mismatch_check_exchange(ch, ch->call));
     for (int member = 0; member < ch->size; member++) {
         for (int block = 0; block < ch->size; block++)
-            c->binding =
-                hash_mix(c->binding, request_block_length(&c->request, ch, member, PLAN_INPUT, block));
+            salt = hash_mix(salt, request_block_length(&c->request, ch, member, PLAN_INPUT, block));
     }
-    c->binding |= 1;
-    return start_on_host(c);
+    if (c->choice->recipe.salt != salt)
+        c->choice->binding = 0;
+    if (c->state == CALL_GUESSING && c->choice->binding == c->binding) {
+        c->state = CALL_ON_HOST;
+        return TUTTI_OK;
+    }
+    TRY(start_on_host(c));
+    c->choice->recipe.salt = salt;
+    return TUTTI_OK;
+}
+
+static void offer_exchange(channel *ch)
+{
+    atomic_store_explicit(&channel_attachment(ch, ch->self, ch->call)->chain, ch->chain,
+                          memory_order_release);
+    team_notify(ch->team);
 }
 
 static tutti_status start_on_card(call *c)
@@ -142,9 +157,7 @@ static inline tutti_status start(call *c)
         TRY(stream_drain(r->host.device, c->request.stream));
     if (LIKELY(!request_is_exchange(&c->request)))
         return start_on_host(c);
-    atomic_store_explicit(&channel_attachment(ch, ch->self, ch->call)->chain, ch->chain,
-                          memory_order_release);
-    team_notify(ch->team);
+    offer_exchange(ch);
     c->state = CALL_EXCHANGING;
     return TUTTI_OK;
 }
@@ -182,7 +195,7 @@ static inline run_result run_engines(call *c, bool alone, tutti_status *status)
         if (result != RUN_DONE || !c->outcome.on_host)
             return result;
         *status = request_is_exchange(&c->request) ? start_exchange(c) : start_on_host(c);
-    } else if (UNLIKELY(c->state == CALL_EXCHANGING)) {
+    } else if (UNLIKELY(c->state != CALL_ON_HOST)) {
         if (!exchange_came(c))
             return RUN_BLOCKED;
         *status = start_exchange(c);
@@ -259,34 +272,45 @@ void call_take_ticket(call *c)
     prepare_to_wait(c, CALL_QUEUED);
 }
 
-/* A call that is like an earlier one, in its turn, has nothing left to decide. */
+/* A call that is like an earlier one, in its turn, has nothing left to decide. For an alltoallv that is a
+ * guess that the others' counts are unchanged too, which hearing from all of them confirms. */
 static inline choice *ready_made(call *c)
 {
     route *r = c->route;
 
-    if (!r->plain || c->refusal || request_is_exchange(&c->request) ||
+    if (!r->plain || c->refusal ||
         atomic_load_explicit(&r->channel.team->shared->failed, memory_order_relaxed) || !turn_came(c))
         return NULL;
     choice *known = route_recall(r, c->key);
-    return known && known->binding == c->binding ? known : NULL;
+    if (!known || known->binding != c->binding)
+        return NULL;
+    return !request_is_exchange(&c->request) ||
+                   (known->recipe.brief && known->recipe.hears_all && known->recipe.levels <= 2)
+               ? known
+               : NULL;
 }
 
 tutti_status call_run(call *c)
 {
     route *r = c->route;
+    call_state state = CALL_QUEUED;
 
     take_ticket(c);
-    const choice *known = ready_made(c);
-    if (LIKELY(known)) {
-        if (c->request.variant == VARIANT_UNEQUAL)
+    c->choice = ready_made(c);
+    if (LIKELY(c->choice)) {
+        bool unequal = c->request.variant == VARIANT_UNEQUAL;
+        if (unequal)
             publish_tables(c);
-        channel_start(&r->channel, known->print, known->hash);
-        host_engine_start(&r->host, &known->recipe, &c->request);
+        channel_start(&r->channel, c->choice->print, c->choice->hash);
+        state = unequal && request_is_exchange(&c->request) ? CALL_GUESSING : CALL_ON_HOST;
+        if (state == CALL_GUESSING)
+            offer_exchange(&r->channel);
+        host_engine_start(&r->host, &c->choice->recipe, &c->request);
         if (LIKELY(host_engine_advance(&r->host, r->patience, &c->blocked) == RUN_DONE)) {
             finish(c);
             return TUTTI_OK;
         }
     }
-    prepare_to_wait(c, known ? CALL_ON_HOST : CALL_QUEUED);
+    prepare_to_wait(c, state);
     return calls_run(c, 1);
 }

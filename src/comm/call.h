@@ -5,7 +5,14 @@
 #include "comm/route.h"
 #include "transport/stall.h"
 
-typedef enum { CALL_QUEUED, CALL_EXCHANGING, CALL_ON_HOST, CALL_ON_CARD, CALL_ENDED } call_state;
+typedef enum {
+    CALL_QUEUED,
+    CALL_EXCHANGING,
+    CALL_GUESSING,
+    CALL_ON_HOST,
+    CALL_ON_CARD,
+    CALL_ENDED
+} call_state;
 
 typedef struct {
     route *route;
@@ -40,6 +47,9 @@ tutti_status calls_run(call *calls, size_t count);
 /* group.c: runs a checked or refused call now, on its stream, or at the end of the thread's group. */
 tutti_status call_submit(call *c);
 bool call_group_open(void);
+
+/* Drops the calls on `comm` that this thread's open group holds. Its end then fails. */
+void call_group_forget(const tutti_comm *comm);
 
 /* Returns `refusal`, of a call that has no route to take a turn on; an open group's end will return it too.
  */

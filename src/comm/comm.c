@@ -4,7 +4,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "comm/route.h"
+#include "comm/call.h"
 #include "transport/mismatch.h"
 
 static void gather_facts(const comm_settings *settings, member_facts *facts)
@@ -115,6 +115,7 @@ tutti_status tutti_comm_destroy(tutti_comm *comm)
     /* A forked child has none of the threads that closing would wait for. */
     if (!comm || comm->team->inherited)
         return TUTTI_OK;
+    call_group_forget(comm);
     for (double start = clock_now(); comm->queued;)
         clock_sleep(clock_now() - start < 10e-3 ? 100e-6 : 10e-3);
     for_each_route(comm, route_drain);

@@ -187,8 +187,10 @@ static tutti_status dispatch(batch *all)
 
     failure.status = TUTTI_OK;
     pthread_mutex_lock(&lock);
-    for (size_t i = 0; i < all->count; i++)
-        call_take_ticket(&all->calls[i]);
+    for (size_t i = 0; i < all->count; i++) {
+        if (all->calls[i].route)
+            call_take_ticket(&all->calls[i]);
+    }
     for (size_t i = 0; i < all->count; i++) {
         if (on_cpu_stream(&all->calls[i]))
             error_save(&failure, queue_on(all->calls[i].request.stream, all));
@@ -233,6 +235,21 @@ tutti_status call_submit(call *c)
         return dispatch(&(batch){.calls = c, .count = 1});
     }
     return call_run(c);
+}
+
+void call_group_forget(const tutti_comm *comm)
+{
+    batch *b = own_group.calls;
+
+    for (size_t i = 0; b && i < b->count; i++) {
+        if (b->calls[i].route && b->calls[i].route->comm == comm) {
+            b->calls[i].route = NULL;
+            b->calls[i].request.stream = NULL;
+            call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT,
+                                           "\"%s\" was destroyed inside a group that held calls on it",
+                                           comm->team->terms.name));
+        }
+    }
 }
 
 bool call_group_open(void)

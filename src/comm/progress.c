@@ -1,22 +1,11 @@
 /* The one loop that waits. It spins while that is likely to pay, then yields, then sleeps; and whenever it
  * wakes it asks why its calls are not moving. */
 #include <math.h>
-#include <stdlib.h>
 
 #include "comm/call.h"
 
-static size_t knob(const char *name, size_t value)
-{
-    return getenv(name) ? (size_t)atol(getenv(name)) : value;
-}
-static size_t k_spins, k_crowded;
-__attribute__((constructor)) static void knobs(void)
-{
-    k_spins = knob("K_SPINS", 1000);
-    k_crowded = knob("K_CROWDED", 0);
-}
-
-enum { BLIND_SPINS = 64 };
+/* A spin takes from 10 to 50 ns. Where ranks share CPUs it is worth only about two context switches. */
+enum { SPINS = 1000, CROWDED_SPINS = 300, UNHURRIED_SPINS = 40 };
 
 #define YIELD_SECONDS 2e-3
 #define LONGEST_SLEEP_SECONDS 25e-3
@@ -39,32 +28,48 @@ static int awaited_rank(const call *c)
     return c->blocked.channel ? channel_rank(c->blocked.channel, c->blocked.member) : team_of(c)->rank;
 }
 
-/* Spinning is of no use to a rank that can run only when this one stops. */
-static bool shares_cpu(const call *c)
+static bool runs_on(const team *t, int rank, int cpu)
+{
+    return atomic_load_explicit(&t->shared->members[rank].cpu, memory_order_relaxed) == cpu;
+}
+
+/* Whether no rank could use this CPU better. Where ranks share CPUs, that is known only of a call of one hop
+ * that they have all begun; the last of them then saves a context switch by staying. */
+static bool spinning_pays(const call *c)
 {
     team *t = team_of(c);
+    const channel *ch = c->blocked.channel;
     int cpu = sched_getcpu();
 
-    if (atomic_load_explicit(&t->self->cpu, memory_order_relaxed) != cpu)
+    if (!runs_on(t, t->rank, cpu))
         atomic_store_explicit(&t->self->cpu, cpu, memory_order_relaxed);
-    return !c->blocked.done &&
-           atomic_load_explicit(&t->shared->members[awaited_rank(c)].cpu, memory_order_relaxed) == cpu;
+    if (!t->crowded)
+        return c->blocked.done || !runs_on(t, awaited_rank(c), cpu);
+    if (c->state != CALL_ON_HOST || ch->pair[0] >= 0 || !c->route->host.recipe->brief ||
+        c->route->host.recipe->levels > 2)
+        return false;
+    for (int rank = 0; rank < t->size; rank++) {
+        if (runs_on(t, rank, cpu) &&
+            atomic_load_explicit(&ch->ends[rank].started, memory_order_relaxed) < ch->call)
+            return false;
+    }
+    return !runs_on(t, awaited_rank(c), cpu);
 }
 
 /* Returns false when it is time to yield. */
 static inline bool spin(const call *c, bool only_call, lull *l)
 {
-    bool crowded = team_of(c)->crowded;
-    size_t most = crowded ? k_crowded : k_spins;
+    size_t most = team_of(c)->crowded ? CROWDED_SPINS : SPINS;
 
-    if (l->spins < most && (crowded ? l->spins == 0 : l->spins == BLIND_SPINS) && shares_cpu(c))
+    if (l->spins == 0 && !spinning_pays(c))
         l->spins = most;
     if (l->spins >= most)
         return false;
-    size_t until = !crowded && l->spins < BLIND_SPINS ? BLIND_SPINS : most;
+    for (size_t i = 0; i < UNHURRIED_SPINS && c->blocked.ahead; i++, l->spins++)
+        spin_pause();
     do
         spin_pause();
-    while (++l->spins < until && only_call && c->blocked.word &&
+    while (++l->spins < most && only_call && c->blocked.word &&
            atomic_load_explicit(c->blocked.word, memory_order_relaxed) == c->blocked.seen);
     return true;
 }

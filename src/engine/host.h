@@ -6,14 +6,23 @@
 #include "engine/bounce.h"
 #include "engine/host_recipe.h"
 
+/* To write a line that a distant core has read is several times slower than to send it through memory, and
+ * for a near core it is faster. A rank that only sends therefore times both ways now and then. */
+typedef struct {
+    bool chosen;
+    unsigned beats;
+    double seconds_per_byte[2]; /* through the caches, and past them */
+} bypass_trial;
+
 typedef struct {
     channel *channel;
     tutti_device *device;
     host_tuning tuning;
     trace_track track;
     bounce bounce;
-    uint64_t rounds;            /* that this member finished before the running call */
-    uint64_t rounds_everywhere; /* that all members are known to have finished */
+    uint64_t rounds;       /* that this member finished before the running call */
+    uint64_t peers_rounds; /* that all other members are known to have finished */
+    bypass_trial bypass;
     /* The running call. A beat is a round, or where rounds overlap, one stage of each of several. */
     const host_recipe *recipe;
     const request *request;

@@ -9,7 +9,16 @@
 typedef struct {
     bool placed;
     uint32_t signal, position;
+    /* Who first writes it, who last writes it, and which other rank then reads it. */
+    struct {
+        int rank; /* NOBODY, or for the reader SEVERAL */
+        uint32_t level;
+    } opener, writer, reader;
+    plan_slice twin;
+    bool paired;
 } slot_place;
+
+enum { NOBODY = -1, SEVERAL = -2 };
 
 typedef struct {
     const plan *plan;
@@ -39,17 +48,88 @@ static void place_slots(compiler *c, int rank)
             const plan_step *step = &c->plan->steps[written];
             const plan_slice *to = moves_data(step) ? &c->plan->operands[step->first_operand] : NULL;
             if (to && to->buffer == PLAN_SCRATCH && to->rank == rank && !places[to->index].placed)
-                places[to->index] = (slot_place){true, c->plan->steps[i].index, position++};
+                places[to->index] =
+                    (slot_place){.placed = true, .signal = c->plan->steps[i].index, .position = position++};
         }
         program->most_slots_per_signal = (uint32_t)size_max(program->most_slots_per_signal, position);
     }
     position = 0;
     for (uint32_t slot = 0; slot < part->slots; slot++) {
         if (!places[slot].placed)
-            places[slot] = (slot_place){true, part->signals, position++};
+            places[slot] = (slot_place){.placed = true, .signal = part->signals, .position = position++};
     }
     program->most_slots_per_signal = (uint32_t)size_max(program->most_slots_per_signal, position);
     program->most_signals = (uint32_t)size_max(program->most_signals, part->signals + (position > 0));
+}
+
+static slot_place *place_of(const compiler *c, const plan_slice *slice)
+{
+    return &c->places[(size_t)slice->rank * c->program->most_slots + slice->index];
+}
+
+static void note_access(slot_place *place, const plan_step *step, bool writes)
+{
+    if (writes) {
+        place->writer.rank = step->rank;
+        place->writer.level = step->level;
+        place->reader.rank = NOBODY;
+        if (place->opener.rank == NOBODY)
+            place->opener = place->writer;
+    } else if (step->rank != place->writer.rank || step->level != place->writer.level) {
+        place->reader.rank =
+            place->reader.rank == NOBODY && step->rank != place->writer.rank ? step->rank : SEVERAL;
+        place->reader.level = step->level;
+    }
+}
+
+/* Finds a twin for one slot among the slots of its reader. */
+static bool pair_slot(const compiler *c, plan_slice slice, uint32_t *relay)
+{
+    slot_place *place = place_of(c, &slice);
+    int reader = place->reader.rank;
+
+    if (reader < 0 || place->opener.rank != slice.rank)
+        return false;
+    if (*relay == 0)
+        *relay = place->reader.level - place->opener.level;
+    for (plan_slice twin = {.rank = reader, .buffer = PLAN_SCRATCH};
+         !place->paired && twin.index < c->plan->ranks[reader].slots; twin.index++) {
+        slot_place *other = place_of(c, &twin);
+        if (!other->paired && other->reader.rank == slice.rank &&
+            place->reader.level == other->opener.level + *relay &&
+            other->reader.level == place->opener.level + *relay) {
+            place->paired = other->paired = true;
+            place->twin = twin;
+            other->twin = slice;
+        }
+    }
+    return place->paired;
+}
+
+/* In a plan without races, all else that touches a slot precedes its last write or that writer's next signal.
+ * So a slot that one other rank reads after that, in one step, is then that rank's alone. */
+static uint32_t find_relay(const compiler *c)
+{
+    const plan *p = c->plan;
+    uint32_t relay = 0;
+
+    for (size_t i = 0; i < (size_t)p->call.size * c->program->most_slots; i++)
+        c->places[i].opener.rank = c->places[i].reader.rank = NOBODY;
+    for (uint32_t i = 0; i < p->step_count; i++) {
+        const plan_step *step = &p->steps[p->order[i]];
+        for (uint32_t k = moves_data(step) ? step->operand_count : 0; k-- > 0;) {
+            const plan_slice *slice = &p->operands[step->first_operand + k];
+            if (slice->buffer == PLAN_SCRATCH)
+                note_access(place_of(c, slice), step, k == 0);
+        }
+    }
+    for (plan_slice slice = {.buffer = PLAN_SCRATCH}; slice.rank < p->call.size; slice.rank++) {
+        for (slice.index = 0; slice.index < p->ranks[slice.rank].slots; slice.index++) {
+            if (!pair_slot(c, slice, &relay))
+                return 0;
+        }
+    }
+    return relay;
 }
 
 static void list_steps(compiler *c)
@@ -73,7 +153,8 @@ static program_operand operand_of(const compiler *c, const plan_slice *slice)
     program_operand operand = {.slice = *slice};
 
     if (slice->buffer == PLAN_SCRATCH) {
-        const slot_place *place = &c->places[(size_t)slice->rank * c->program->most_slots + slice->index];
+        const slot_place *place = place_of(c, slice);
+        operand.twin = place->twin;
         operand.signal = place->signal;
         operand.position = place->position;
     }
@@ -203,6 +284,8 @@ static tutti_status compile(compiler *c)
         return error_no_memory("a compiled plan");
     for (int rank = 0; rank < p->call.size; rank++)
         place_slots(c, rank);
+    /* Twins must be equally wide, since one is written while the other is still being read. */
+    program->relay = program->partial_sums ? 0 : find_relay(c);
     list_steps(c);
     TRY(add_stages(c));
     program->hears_all = hears_all(c);

@@ -9,6 +9,7 @@ typedef struct {
     plan_slice slice;
     /* For scratch: the signal that first announces it, and its place among that signal's slots. */
     uint32_t signal, position;
+    plan_slice twin; /* if the program has a relay */
 } program_operand;
 
 /* A copy or a reduce. A copy that only repeats its result has become its second output. */
@@ -41,6 +42,10 @@ typedef struct {
     /* Over all ranks, so that all lay out their scratch alike. */
     uint32_t pieces, levels, most_slots, most_signals, most_slots_per_signal;
     bool partial_sums;
+    /* Not 0 if every slot has a twin, perhaps itself, that its last reader first writes, this many levels
+     * before that reading. Where rounds overlap the twin can then take over the lines that have just been
+     * read. */
+    uint32_t relay;
 } host_program;
 
 /* `p` is resolved. TUTTI_ERR_PLAN if it names another rank's input or output. */

@@ -5,24 +5,20 @@
 
 #include "engine/bounce.h"
 
-static size_t knob(const char *name, size_t value)
-{
-    return getenv(name) ? (size_t)atol(getenv(name)) : value;
-}
-
 #define FLAG_BYTES sizeof(uint64_t)
 #define SMALLEST_FRAME (2 * CACHE_LINE)
 #define LEAST_DEPTH ((size_t)4)
 #define MOST_DEPTH ((size_t)64)
 
-/* With a CPU each, a round's slices should stay in the second-level cache. */
-#define PIECE_BYTES knob("K_PIECE", 32 * KIB)
-#define TILE_BYTES knob("K_TILE", KIB)
-#define MOST_TILED_OPS knob("K_OPS", 4)
-#define MOST_WARM_BYTES knob("K_WARM", 4 * KIB)
+/* With a CPU each, a round's slices should stay in the second-level cache, yet outweigh its signals. */
+#define PIECE_BYTES (96 * KIB)
+
+/* Long enough to pay for a call, and short enough for the processor to see the next loop's misses. */
+#define TILE_BYTES ((size_t)768)
+#define MOST_WARM_BYTES (4 * KIB)
 
 /* Beyond this a call's output leaves the caches before anyone reads it. */
-#define STREAMING_BYTES knob("K_NT", 8 * MIB)
+#define STREAMING_BYTES (12 * MIB)
 
 /* Where a frame keeps its signals and its slots. */
 typedef struct {
@@ -62,8 +58,6 @@ static size_t longest_piece(const host_program *program, const request *r, const
         piece = size_min(piece, bounce_window(r, ch->size, tuning->bounce_bytes) / program->pieces);
     else if (!tuning->crowded)
         piece = size_min(piece, PIECE_BYTES / element);
-    else
-        piece = size_min(piece, knob("K_CPIECE", MIB) / element);
     return piece / line * line;
 }
 
@@ -145,25 +139,30 @@ typedef struct {
     frame_layout layout;
 } binder;
 
+static size_t slot_offset(const binder *b, const plan_slice *slice, const program_operand *operand)
+{
+    size_t within = b->layout.packed
+                        ? operand->signal * CACHE_LINE + FLAG_BYTES + operand->position * b->layout.slot_bytes
+                        : b->program->most_signals * CACHE_LINE + slice->index * b->layout.slot_bytes;
+
+    return (size_t)slice->rank * b->channel->scratch_bytes + within;
+}
+
 static recipe_place place_of(const binder *b, const program_operand *operand)
 {
     const host_recipe *recipe = b->recipe;
     const plan_slice *slice = &operand->slice;
     plan_buffer buffer = slice->buffer;
 
-    if (buffer == PLAN_SCRATCH) {
-        size_t within =
-            b->layout.packed
-                ? operand->signal * CACHE_LINE + FLAG_BYTES + operand->position * b->layout.slot_bytes
-                : b->program->most_signals * CACHE_LINE + slice->index * b->layout.slot_bytes;
-        return (recipe_place){(size_t)slice->rank * b->channel->scratch_bytes + within, buffer};
-    }
+    if (buffer == PLAN_SCRATCH)
+        return (recipe_place){slot_offset(b, slice, operand),
+                              slot_offset(b, recipe->relay ? &operand->twin : slice, operand), buffer};
     int block = (int)(slice->index / b->program->pieces);
     size_t start = recipe->staged[buffer]
                        ? bounce_offset(b->request, b->channel->size, buffer, block, recipe->window)
                        : request_block_offset(b->request, b->channel, slice->rank, buffer, block);
-    return (recipe_place){(start + slice->index % b->program->pieces * recipe->piece) * recipe->element_bytes,
-                          buffer};
+    size_t offset = (start + slice->index % b->program->pieces * recipe->piece) * recipe->element_bytes;
+    return (recipe_place){offset, offset, buffer};
 }
 
 /* The type as which a copy moves partial sums. */
@@ -190,7 +189,8 @@ static bool bind_op(const binder *b, const program_op *source, recipe_op *op)
         operands++;
         outputs--;
     }
-    *op = (recipe_op){.shape = {.dtype = r->dtype,
+    *op = (recipe_op){.reduces = source->reduces,
+                      .shape = {.dtype = r->dtype,
                                 .op = r->op,
                                 .inputs = source->inputs,
                                 .ranks = source->final ? b->channel->size : 0,
@@ -238,13 +238,47 @@ static uint32_t bind_stages(const binder *b)
     return ops;
 }
 
-static bool signals_any(const host_program *program)
+static bool copies(const recipe_op *op, plan_buffer to, plan_buffer from)
 {
-    for (uint32_t s = 0; s < program->stage_count; s++) {
-        if (program->stages[s].signals)
-            return true;
+    return !op->reduces && op->shape.outputs == 1 && op->places[0].base == to && op->places[1].base == from;
+}
+
+/* A relay's three ops may be: fill a slot, reduce in another, and drain the first. */
+static loop_fn find_relay_loop(const host_recipe *recipe)
+{
+    const recipe_op *fill = &recipe->ops[0], *reduce = &recipe->ops[1], *drain = &recipe->ops[2];
+    bool suits = copies(fill, PLAN_SCRATCH, PLAN_INPUT) && copies(drain, PLAN_OUTPUT, PLAN_SCRATCH) &&
+                 reduce->reduces && reduce->places[0].base == PLAN_OUTPUT &&
+                 fill->places[0].twin_offset == drain->places[1].offset;
+
+    return suits ? relay_loop_select(&reduce->shape) : NULL;
+}
+
+static bool only_stages(const host_recipe *recipe, uint32_t ops)
+{
+    bool any = false;
+
+    for (const recipe_op *op = recipe->ops; op < recipe->ops + ops; op++) {
+        if (op->places[op->shape.outputs].base == PLAN_SCRATCH || op->reduces)
+            return false;
+        any |= copies(op, PLAN_SCRATCH, PLAN_INPUT);
     }
-    return false;
+    return any;
+}
+
+static void choose_warming(const binder *b)
+{
+    host_recipe *recipe = b->recipe;
+    const host_program *program = b->program;
+    uint32_t raised = 0;
+
+    for (uint32_t s = 0; s < program->stage_count; s++)
+        raised += program->stages[s].signals;
+    recipe->only_receives = raised == 0;
+    bool worthwhile = b->layout.used_bytes <= MOST_WARM_BYTES && (raised > 0 || program->signal_count == 1);
+    recipe->warm_bytes = worthwhile ? b->layout.used_bytes : 0;
+    recipe->warm_offset = (size_t)(worthwhile && !raised ? program->signals[0].rank : b->channel->self) *
+                          b->channel->scratch_bytes;
 }
 
 tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, const request *r,
@@ -255,6 +289,7 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
 
     TRY(reserve(recipe, program));
     recipe->element_bytes = dtype_table[r->dtype].bytes;
+    recipe->salt = 0;
     recipe->levels = program->levels;
     recipe->stage_count = program->stage_count;
     recipe->hears_all = program->hears_all;
@@ -265,15 +300,16 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
     cut_rounds(recipe, program, longest_block, longest_piece(program, r, ch, tuning));
 
     binder b = {recipe, program, r, ch, lay_out_frame(recipe, program, r, ch)};
-    uint32_t ops = bind_stages(&b);
     /* All members must decide alike: one that overlaps rounds could wait for ever for one that does not. */
-    recipe->overlapped =
-        recipe->rounds > 1 && program->levels <= recipe->depth && !tuning->bounce_bytes && knob("K_OVER", 1);
+    recipe->overlapped = recipe->rounds > 1 && program->levels <= recipe->depth && !tuning->bounce_bytes;
+    recipe->relay = recipe->overlapped && !b.layout.packed ? program->relay : 0;
+    uint32_t ops = bind_stages(&b);
+    recipe->relay_loop = recipe->relay && ops == 3 ? find_relay_loop(recipe) : NULL;
+    recipe->may_bypass = recipe->overlapped && !recipe->relay && !tuning->crowded && only_stages(recipe, ops);
     recipe->brief =
         recipe->rounds == 1 && !recipe->streaming && !r->on_device[PLAN_INPUT] && !r->on_device[PLAN_OUTPUT];
     recipe->reduces = collective_table[r->kind].reduces;
-    recipe->tile = ops > 1 && ops <= MOST_TILED_OPS ? TILE_BYTES / recipe->element_bytes : 0;
-    recipe->warm_bytes =
-        b.layout.used_bytes <= MOST_WARM_BYTES && signals_any(program) ? b.layout.used_bytes : 0;
+    recipe->tile = ops <= MOST_TILED_OPS && !recipe->may_bypass ? TILE_BYTES / recipe->element_bytes : 0;
+    choose_warming(&b);
     return TUTTI_OK;
 }

@@ -11,6 +11,8 @@
 #include "engine/host_program.h"
 #include "engine/request.h"
 
+enum { MOST_TILED_OPS = 4 };
+
 /* Facts that all members of a channel share, since they decide where data lies. */
 typedef struct {
     bool crowded;        /* ranks outnumber CPUs, so every wait costs a context switch */
@@ -18,13 +20,15 @@ typedef struct {
 } host_tuning;
 
 typedef struct {
-    size_t offset; /* from the start of the round's window or frame */
+    size_t offset;      /* from the start of the round's window or frame */
+    size_t twin_offset; /* the same, in every other leg of a relay */
     plan_buffer base;
 } recipe_place;
 
 typedef struct {
     loop_fn run;
     loop_shape shape;
+    bool reduces;
     size_t length; /* of its block, from its slice's start in the first window on */
     const recipe_place *places, *places_end;
     void **operands; /* room for their addresses in the running round */
@@ -39,11 +43,15 @@ typedef struct {
     size_t rounds, window, piece; /* the last two in elements */
     size_t element_bytes;
     size_t ring_offset, frame_bytes, depth; /* depth is a power of two */
-    size_t warm_bytes;                      /* of the next frame, worth owning in advance */
-    size_t tile;     /* elements for which each loop runs in turn; 0 for whole slices */
-    bool overlapped; /* successive rounds run together, each a level behind the last */
-    bool brief;      /* one round, with nothing staged or streamed */
-    bool streaming, hears_all, reduces, staged[2];
+    size_t warm_offset, warm_bytes;         /* of a later frame, worth fetching in advance */
+    size_t tile;   /* elements for which each loop runs in turn; 0 for whole slices */
+    size_t relay;  /* 0, or after how many rounds a slot takes over its twin's lines */
+    uint64_t salt; /* goes into its signals, so that only ranks with the same are heard; 0 after binding */
+    loop_fn relay_loop; /* if one loop can run a whole beat of the relay */
+    bool may_bypass;    /* over many rounds it only copies its input, to scratch among others */
+    bool overlapped;    /* successive rounds run together, each a level behind the last */
+    bool brief;         /* one round, with nothing staged or streamed */
+    bool streaming, hears_all, only_receives, reduces, staged[2];
     uint32_t levels, stage_count;
     program_stage *stages;
     recipe_op *ops;

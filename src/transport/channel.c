@@ -48,7 +48,7 @@ bool channel_widen_window(channel *ch, blocker *blocked)
         /* A history that differs holds this rank here, until the stall is diagnosed. */
         if (common + CHANNEL_DEPTH / 4 < ch->call ||
             end->records[slot].chain != ch->own->records[slot].chain) {
-            *blocked = (blocker){.channel = ch, .call = common + 1, .member = member};
+            *blocked = (blocker){.channel = ch, .call = common + 1, .member = member, .ahead = true};
             return false;
         }
         compared = size_min(compared, common);

@@ -54,6 +54,7 @@ typedef struct {
     channel *channel;
     uint64_t call;
     int member;
+    bool ahead; /* it has run ahead, so it is in no hurry; to look often would only slow that member down */
     /* Where a card completes the call: it rings no doorbell, and needs every member until *done >= call. */
     const _Atomic uint64_t *done;
     /* Where one word decides: waiting can spin on it alone, until it no longer holds `seen`. */

@@ -155,12 +155,33 @@ static void test_the_end_also_reports_calls_that_it_could_not_note(void **state)
     job_run((job){.size = 2}, refuse_outright);
 }
 
+static void destroy_inside(job_rank *self)
+{
+    int32_t value = 1;
+    tutti_comm *part;
+
+    check_ok(tutti_comm_split(self->comm, 0, 0, &part));
+    check_ok(tutti_group_begin());
+    check_ok(tutti_barrier(part, NULL));
+    check_ok(tutti_allreduce(&value, &value, 1, TUTTI_I32, TUTTI_SUM, self->comm, NULL));
+    check_ok(tutti_comm_destroy(part));
+    check_fails(tutti_group_end(), TUTTI_ERR_ARGUMENT, "\"world/0\" was destroyed inside a group");
+    check(value == self->size);
+}
+
+static void test_a_destroyed_communicator_takes_its_calls_with_it(void **state)
+{
+    (void)state;
+    job_run((job){.size = 2}, destroy_inside);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_only_the_outermost_end_starts_calls),
         cmocka_unit_test(test_begin_and_end_must_pair),
         cmocka_unit_test(test_ranks_may_order_communicators_differently),
+        cmocka_unit_test(test_a_destroyed_communicator_takes_its_calls_with_it),
         cmocka_unit_test(test_messages_meet_in_order),
         cmocka_unit_test(test_a_rank_sends_to_itself),
         cmocka_unit_test(test_the_end_returns_the_first_failure_and_runs_the_rest),

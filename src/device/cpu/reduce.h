@@ -29,6 +29,13 @@ loop_fn reduce_loop_select(const loop_shape *shape);
 /* Copies one input of `dtype` elements to the outputs, bit for bit; `op`, `wide` and `ranks` are ignored. */
 loop_fn copy_loop_select(const loop_shape *shape);
 
+/* Three loops in one, or null where there is no such kernel: the reduction `shape`, which has two inputs and
+ * two outputs, and two copies through one buffer. After the reduction's four operands come a target, that
+ * buffer, and a source: the buffer is copied to the target, then filled from the source. It runs whole bursts
+ * only. There is none for a shape that streams, since streaming stores are faster in longer runs. */
+enum { RELAY_OPERANDS = 7, RELAY_BURST_BYTES = 256 };
+loop_fn relay_loop_select(const loop_shape *shape);
+
 /* Orders streaming stores before the stores that follow. */
 static inline void loop_fence(void)
 {

@@ -74,6 +74,14 @@ loop_fn kernels_select_reduce(const kernel_table *table, const loop_shape *shape
     return kernel ? kernel : table->tree;
 }
 
+loop_fn kernels_select_relay(const kernel_table *table, const loop_shape *shape)
+{
+    bool suits =
+        shape->inputs == 2 && shape->outputs == 2 && shape->ranks && !shape->wide && !shape->streaming;
+
+    return suits ? find_kernel(table, KERNEL_RELAY, shape->dtype, shape->op) : NULL;
+}
+
 loop_fn kernels_select_copy(const kernel_table *table, const loop_shape *shape)
 {
     return copy_kernel(table, dtype_table[shape->dtype].bytes);

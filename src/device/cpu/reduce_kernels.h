@@ -10,6 +10,7 @@ typedef enum {
     KERNEL_FINISH,  /* one partial sum to the final result */
     KERNEL_PAIR,    /* two narrow inputs to the final result */
     KERNEL_SEVERAL, /* the same for 3 to MAX_KERNEL_INPUTS inputs; SUM and AVG only */
+    KERNEL_RELAY,   /* KERNEL_PAIR with the two copies of relay_loop_select; SUM and AVG only */
     KERNEL_KINDS
 } kernel_kind;
 
@@ -22,6 +23,7 @@ typedef struct {
 
 loop_fn kernels_select_reduce(const kernel_table *table, const loop_shape *shape);
 loop_fn kernels_select_copy(const kernel_table *table, const loop_shape *shape);
+loop_fn kernels_select_relay(const kernel_table *table, const loop_shape *shape);
 
 /* Runs any shape as a series of kernels, a block at a time. */
 void kernels_run_tree(const kernel_table *table, const loop_shape *shape, void *const *operands, size_t first,

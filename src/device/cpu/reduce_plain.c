@@ -276,4 +276,4 @@ static loop_fn select_copy(const loop_shape *shape)
     return copy_loop;
 }
 
-const simd_set simd_plain = {"plain", supported, select_reduce, select_copy};
+const simd_set simd_plain = {"plain", supported, select_reduce, select_copy, NULL};

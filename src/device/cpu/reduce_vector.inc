@@ -1,4 +1,4 @@
-/* The kernels of a vector set, made from its primitives. Defines select_reduce and select_copy. */
+/* The kernels of a vector set, made from its primitives. Defines the set's select functions. */
 #include "device/cpu/reduce_lanes.inc"
 
 /* What a kernel has compiled in. Every test of these folds away. */
@@ -242,6 +242,27 @@ INLINE void enter(const loop_shape *shape, void *const *operands, size_t at, siz
         any_count(shape, operands, at, count);
 }
 
+INLINE void relay(const loop_shape *shape, void *const *operands, size_t at, size_t count, loop_fn unused,
+                  recipe how)
+{
+    call with = read_arguments(shape, operands, how);
+    char *target = operands[4], *buffer = operands[5], *source = operands[6];
+
+    (void)unused;
+    if (!with.second_output)
+        __builtin_unreachable();
+    for (size_t end = at + count, burst = RELAY_BURST_BYTES / how.bytes; at != end; at += burst) {
+        run_lines(with, at, at + burst, false, how);
+#pragma GCC unroll 16
+        for (size_t i = 0, byte = at * how.bytes; i < RELAY_BURST_BYTES / VECTOR_BYTES;
+             i++, byte += VECTOR_BYTES) {
+            vector leaving = load(buffer + byte, VECTOR_BYTES);
+            store(buffer + byte, load(source + byte, VECTOR_BYTES), VECTOR_BYTES);
+            store(target + byte, leaving, VECTOR_BYTES);
+        }
+    }
+}
+
 #define LOOP_PARAMETERS const loop_shape *shape, void *const *operands, size_t first, size_t count
 
 /* Fixing the type first lets GCC fold most of the code once for all of a type's kernels. */
@@ -251,7 +272,8 @@ INLINE void enter(const loop_shape *shape, void *const *operands, size_t at, siz
         function(shape, operands, first, count, loop,                                         \
                  (recipe){kind, TUTTI_##id, op, FAMILY_##family, __VA_ARGS__});               \
     }
-#define X(id, name, short_name, ...) FOR_TYPE(run, id, __VA_ARGS__) FOR_TYPE(enter, id, __VA_ARGS__)
+#define X(id, name, short_name, ...) \
+    FOR_TYPE(run, id, __VA_ARGS__) FOR_TYPE(enter, id, __VA_ARGS__) FOR_TYPE(relay, id, __VA_ARGS__)
 DTYPE_LIST(X)
 #undef X
 
@@ -260,7 +282,7 @@ DTYPE_LIST(X)
 #define SUMS(id, op) KERNEL(FINISH, id, op) KERNEL(PAIR, id, op) KERNEL(SEVERAL, id, op)
 #define EXTREMES(id) KERNEL(PAIR, id, MIN) KERNEL(PAIR, id, MAX)
 #define COMPLEX_KERNELS(id) KERNEL(WIDEN, id, SUM) SUMS(id, SUM) SUMS(id, AVG) KERNEL(PAIR, id, PROD)
-#define FLOAT_KERNELS(id) COMPLEX_KERNELS(id) EXTREMES(id)
+#define FLOAT_KERNELS(id) COMPLEX_KERNELS(id) EXTREMES(id) RELAY(id, SUM) RELAY(id, AVG)
 #define UNSIGNED_KERNELS(id) \
     FLOAT_KERNELS(id) KERNEL(PAIR, id, AND) KERNEL(PAIR, id, OR) KERNEL(PAIR, id, XOR)
 #define SIGNED_KERNELS(id) SUMS(id, AVG) EXTREMES(id)
@@ -274,14 +296,22 @@ DTYPE_LIST(X)
     {                                                                                                    \
         enter_##id(shape, operands, first, count, kind##_##id##_##op##_loop, KERNEL_##kind, TUTTI_##op); \
     }
+#define RELAY(id, op)                                                             \
+    static TARGET void RELAY_##id##_##op(LOOP_PARAMETERS)                         \
+    {                                                                             \
+        relay_##id(shape, operands, first, count, NULL, KERNEL_PAIR, TUTTI_##op); \
+    }
 DTYPE_LIST(FAMILY_KERNELS)
 #undef KERNEL
+#undef RELAY
 
 static void run_tree(LOOP_PARAMETERS);
 
 #define KERNEL(kind, id, op) [KERNEL_##kind][TUTTI_##id][TUTTI_##op] = kind##_##id##_##op,
+#define RELAY(id, op) KERNEL(RELAY, id, op)
 static const kernel_table table = {{DTYPE_LIST(FAMILY_KERNELS)}, run_tree};
 #undef KERNEL
+#undef RELAY
 
 static void run_tree(LOOP_PARAMETERS)
 {
@@ -291,6 +321,11 @@ static void run_tree(LOOP_PARAMETERS)
 static loop_fn select_reduce(const loop_shape *shape)
 {
     return kernels_select_reduce(&table, shape);
+}
+
+static loop_fn select_relay(const loop_shape *shape)
+{
+    return kernels_select_relay(&table, shape);
 }
 
 static loop_fn select_copy(const loop_shape *shape)

@@ -83,6 +83,11 @@ loop_fn reduce_loop_select(const loop_shape *shape)
     return set_in_use()->select_reduce(shape);
 }
 
+loop_fn relay_loop_select(const loop_shape *shape)
+{
+    return set_in_use()->select_relay ? set_in_use()->select_relay(shape) : NULL;
+}
+
 loop_fn copy_loop_select(const loop_shape *shape)
 {
     return set_in_use()->select_copy(shape);

@@ -9,6 +9,7 @@ typedef struct {
     bool (*supported)(void);
     loop_fn (*select_reduce)(const loop_shape *shape);
     loop_fn (*select_copy)(const loop_shape *shape);
+    loop_fn (*select_relay)(const loop_shape *shape); /* may be null */
 } simd_set;
 
 /* Each exists only on its own architecture. */

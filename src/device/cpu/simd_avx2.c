@@ -107,5 +107,5 @@ INLINE vector swap_u64(vector value)
 
 #include "device/cpu/reduce_vector.inc"
 
-const simd_set simd_avx2 = {"avx2", supported, select_reduce, select_copy};
+const simd_set simd_avx2 = {"avx2", supported, select_reduce, select_copy, select_relay};
 #endif
