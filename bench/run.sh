@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
+# ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
 # usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|card]...
 set -euo pipefail
 bin=$1/bin
@@ -33,10 +34,10 @@ peer() {
 against_best() {
     local peers=$1 name
     shift
-    printf '%-16s %3s %10s %12s %12s %7s  %s\n' operation n bytes 'Tutti us' 'peer us' ratio 'best peer'
+    printf '%-16s %3s %10s %12s %12s %7s %10s  %s\n' operation n bytes 'Tutti us' 'peer us' ratio 'barrier ns' peer
     for name in $peers; do
         peer "$name" "$@"
-    done | awk '{ key = $1 " " $3 }
+    done | tee -a "${ALL_ROWS:-/dev/null}" | awk '{ key = $1 " " $3 }
         !(key in best) { order[++count] = key }
         !(key in best) || $6 < best[key] { best[key] = $6; row[key] = $0 }
         END { for (i = 1; i <= count; i++) print row[order[i]] }'

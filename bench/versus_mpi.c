@@ -2,8 +2,8 @@
  *
  *     mpirun -n 2 bench_openmpi OPERATIONS SIZES [bfloat16]
  *
- * Prints operation, ranks, bytes, Tutti's and the peer's microseconds, and the median ratio. With "bfloat16"
- * the peer is Tutti's own bfloat16 allreduce of as many bytes. */
+ * Prints operation, ranks, bytes, Tutti's and the peer's microseconds, the median ratio, and a barrier's
+ * nanoseconds meanwhile. With "bfloat16" the peer is Tutti's own bfloat16 allreduce of as many bytes. */
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -135,6 +135,18 @@ static void check(const workload *w, const char *who)
     }
 }
 
+/* On a virtual machine the distance between two cores changes within seconds, and every time with it. */
+static double time_barrier(const workload *w)
+{
+    enum { BARRIERS = 100 };
+
+    require(tutti_barrier(w->comm, NULL));
+    double start = now();
+    for (int i = 0; i < BARRIERS; i++)
+        require(tutti_barrier(w->comm, NULL));
+    return (now() - start) / BARRIERS;
+}
+
 static size_t calls_per_batch(const workload *w, contender run)
 {
     size_t calls = 2;
@@ -148,7 +160,7 @@ static size_t calls_per_batch(const workload *w, contender run)
 static void compare(workload *w)
 {
     contender runs[2] = {workload_run, against_bfloat16 ? run_bfloat16 : run_mpi};
-    double seconds[2][BATCHES], ratios[BATCHES];
+    double seconds[2][BATCHES], ratios[BATCHES], barriers[BATCHES];
     size_t calls[2];
 
     w->send = malloc(w->send_bytes + 1);
@@ -170,12 +182,14 @@ static void compare(workload *w)
             if (checked)
                 check(w, who ? "MPI" : "Tutti");
         }
+        barriers[batch] = time_barrier(w);
         ratios[batch] = seconds[1][batch] / seconds[0][batch];
     }
     if (w->rank == 0) {
-        printf("%-16s %3d %10zu %12.3f %12.3f %7.2f\n", operation_name(w->kind), w->size,
+        printf("%-16s %3d %10zu %12.3f %12.3f %7.2f %10.0f\n", operation_name(w->kind), w->size,
                w->send_bytes > w->recv_bytes ? w->send_bytes : w->recv_bytes,
-               median(seconds[0], BATCHES) * 1e6, median(seconds[1], BATCHES) * 1e6, median(ratios, BATCHES));
+               median(seconds[0], BATCHES) * 1e6, median(seconds[1], BATCHES) * 1e6, median(ratios, BATCHES),
+               median(barriers, BATCHES) * 1e9);
         fflush(stdout);
     }
     free(w->send);

@@ -79,6 +79,9 @@ loop_fn kernels_select_relay(const kernel_table *table, const loop_shape *shape)
     bool suits =
         shape->inputs == 2 && shape->outputs == 2 && shape->ranks && !shape->wide && !shape->streaming;
 
+    /* Only a signed sum is the unsigned one. */
+    if (shape->op == TUTTI_AVG && dtype_table[shape->dtype].family == FAMILY_SIGNED)
+        return NULL;
     return suits ? find_kernel(table, KERNEL_RELAY, shape->dtype, shape->op) : NULL;
 }
 
