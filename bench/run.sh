@@ -22,7 +22,7 @@ peer() {
             "$bin/bench_openmpi" "$@"
         ;;
     openmpi-bound)
-        mpirun.openmpi -n "$ranks" --oversubscribe --cpu-set 0,1 --map-by core --bind-to core:overload-allowed \
+        taskset -c 0,1 mpirun.openmpi -n "$ranks" --oversubscribe --map-by core --bind-to core:overload-allowed \
             --mca mpi_yield_when_idle 1 "$bin/bench_openmpi" "$@"
         ;;
     mpich) mpirun.mpich -n "$ranks" -bind-to core "$bin/bench_mpich" "$@" ;;
