@@ -6,7 +6,7 @@
 #include "device/cpu/float_mode.h"
 #include "device/device.h"
 
-enum { WARM_AHEAD = 3, TRIAL_BEATS = 6, TRIAL_PERIOD = 256 };
+enum { TRIAL_BEATS = 6, TRIAL_PERIOD = 256 };
 
 /* Past the caches, the readers are slower too. */
 #define BYPASS_MARGIN 1.4
@@ -170,13 +170,13 @@ static ALWAYS_INLINE void prefetch_to_write(const char *line)
 static ALWAYS_INLINE void warm_later_frame(const host_engine *e, size_t round)
 {
     const host_recipe *recipe = e->recipe;
-    const char *lines = (const char *)frame_of(e, round + WARM_AHEAD) + recipe->warm_offset,
+    const char *lines = (const char *)frame_of(e, round + recipe->warm_ahead) + recipe->warm_offset,
                *end = lines + recipe->warm_bytes;
 
     if (!recipe->only_receives) {
         for (; lines < end; lines += CACHE_LINE)
             prefetch_to_write(lines);
-    } else if (e->peers_rounds > e->rounds + round + WARM_AHEAD) {
+    } else if (e->peers_rounds > e->rounds + round + recipe->warm_ahead) {
         for (; lines < end; lines += CACHE_LINE)
             __builtin_prefetch(lines);
     }

@@ -10,12 +10,13 @@
 #define LEAST_DEPTH ((size_t)4)
 #define MOST_DEPTH ((size_t)64)
 
-/* With a CPU each, a round's slices should stay in the second-level cache, yet outweigh its signals. */
+/* With a CPU each, a round's slices should stay in the second-level cache, yet outweigh its signals. A
+ * call that is bound by memory does better with twice this. */
 #define PIECE_BYTES (96 * KIB)
 
 /* Long enough to pay for a call, and short enough for the processor to see the next loop's misses. */
-#define TILE_BYTES ((size_t)768)
-#define MOST_WARM_BYTES (4 * KIB)
+#define TILE_BYTES ((size_t)512)
+#define PAGE_BYTES (4 * KIB)
 
 /* Beyond this a call's output leaves the caches before anyone reads it. */
 #define STREAMING_BYTES (12 * MIB)
@@ -57,7 +58,7 @@ static size_t longest_piece(const host_program *program, const request *r, const
     if (tuning->bounce_bytes)
         piece = size_min(piece, bounce_window(r, ch->size, tuning->bounce_bytes) / program->pieces);
     else if (!tuning->crowded)
-        piece = size_min(piece, PIECE_BYTES / element);
+        piece = size_min(piece, (r->count * element >= STREAMING_BYTES ? 2 : 1) * PIECE_BYTES / element);
     return piece / line * line;
 }
 
@@ -92,9 +93,13 @@ static frame_layout lay_out_frame(host_recipe *recipe, const host_program *progr
         layout.slot_bytes = round_up(layout.slot_bytes, CACHE_LINE);
         layout.used_bytes += program->most_slots * layout.slot_bytes;
     }
+    /* A reader's hardware prefetcher runs on to the end of the page, and would take the next frame from its
+     * writer. */
+    size_t room = layout.used_bytes > PAGE_BYTES / 4
+                      ? size_max(layout.used_bytes, size_min(PAGE_BYTES, largest_frame(ch)))
+                      : layout.used_bytes;
     recipe->ring_offset = 0;
-    for (recipe->frame_bytes = SMALLEST_FRAME; recipe->frame_bytes < layout.used_bytes;
-         recipe->frame_bytes *= 2)
+    for (recipe->frame_bytes = SMALLEST_FRAME; recipe->frame_bytes < room; recipe->frame_bytes *= 2)
         recipe->ring_offset += recipe->frame_bytes * ring_depth(ch, recipe->frame_bytes);
     recipe->depth = ring_depth(ch, recipe->frame_bytes);
     return layout;
@@ -275,7 +280,8 @@ static void choose_warming(const binder *b)
     for (uint32_t s = 0; s < program->stage_count; s++)
         raised += program->stages[s].signals;
     recipe->only_receives = raised == 0;
-    bool worthwhile = b->layout.used_bytes <= MOST_WARM_BYTES && (raised > 0 || program->signal_count == 1);
+    bool worthwhile = b->layout.used_bytes <= PAGE_BYTES && (raised > 0 || program->signal_count == 1);
+    recipe->warm_ahead = b->layout.packed ? 1 : 3;
     recipe->warm_bytes = worthwhile ? b->layout.used_bytes : 0;
     recipe->warm_offset = (size_t)(worthwhile && !raised ? program->signals[0].rank : b->channel->self) *
                           b->channel->scratch_bytes;

@@ -42,8 +42,8 @@ typedef struct {
 typedef struct {
     size_t rounds, window, piece; /* the last two in elements */
     size_t element_bytes;
-    size_t ring_offset, frame_bytes, depth; /* depth is a power of two */
-    size_t warm_offset, warm_bytes;         /* of a later frame, worth fetching in advance */
+    size_t ring_offset, frame_bytes, depth;     /* depth is a power of two */
+    size_t warm_ahead, warm_offset, warm_bytes; /* of a later frame, worth fetching in advance */
     size_t tile;   /* elements for which each loop runs in turn; 0 for whole slices */
     size_t relay;  /* 0, or after how many rounds a slot takes over its twin's lines */
     uint64_t salt; /* goes into its signals, so that only ranks with the same are heard; 0 after binding */
