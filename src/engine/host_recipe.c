@@ -58,7 +58,7 @@ static size_t longest_piece(const host_program *program, const request *r, const
     if (tuning->bounce_bytes)
         piece = size_min(piece, bounce_window(r, ch->size, tuning->bounce_bytes) / program->pieces);
     else if (!tuning->crowded)
-        piece = size_min(piece, (r->count * element >= STREAMING_BYTES ? 2 : 1) * PIECE_BYTES / element);
+        piece = size_min(piece, (r->count * element >= STREAMING_BYTES / 2 ? 2 : 1) * PIECE_BYTES / element);
     return piece / line * line;
 }
 

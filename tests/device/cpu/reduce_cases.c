@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "base/util.h"
 #include "device/cpu/reduce_trial.h"
+#include "device/cpu/simd.h"
 #include "support/reference.h"
 
 #define REQUIRE(passed)   \
@@ -351,4 +352,44 @@ static bool check_float_modes(tutti_dtype dtype, tutti_op op)
 bool hostile_float_modes_pass(void)
 {
     return for_every_reduction(check_float_modes);
+}
+
+static bool check_relay(tutti_dtype dtype, tutti_op op)
+{
+    enum { BYTES = 3 * RELAY_BURST_BYTES, OURS = 0, SHARED, TARGET, BUFFER, SOURCE, RESULT, ROWS };
+    static char before[ROWS][BYTES + 1], want[ROWS][BYTES + 1], got[ROWS][BYTES + 1];
+    loop_shape shape = {.dtype = dtype, .op = op, .inputs = 2, .ranks = 2, .outputs = 2};
+    size_t burst = RELAY_BURST_BYTES / tutti_dtype_size(dtype), at = 1 + RELAY_BURST_BYTES;
+    void *operands[RELAY_OPERANDS] = {got[RESULT] + 1, got[SHARED] + 1, got[OURS] + 1,  got[SHARED] + 1,
+                                      got[TARGET] + 1, got[BUFFER] + 1, got[SOURCE] + 1};
+
+    for (int row = 0; row < ROWS; row++)
+        reference_fill(before[row] + 1, 3 * burst, dtype, (uint64_t)row);
+    memcpy(want, before, sizeof want);
+    reference_reduce((const void *[]){before[OURS] + at, before[SHARED] + at}, 2, want[RESULT] + at,
+                     2 * burst, dtype, op);
+    memcpy(want[SHARED] + at, want[RESULT] + at, BYTES + 1 - at);
+    memcpy(want[TARGET] + at, before[BUFFER] + at, BYTES + 1 - at);
+    memcpy(want[BUFFER] + at, before[SOURCE] + at, BYTES + 1 - at);
+    for (const simd_set *const *set = simd_sets; *set; set++) {
+        if (!(*set)->supported() || !(*set)->select_relay)
+            continue;
+        loop_fn loop = (*set)->select_relay(&shape);
+        REQUIRE(loop || dtype != TUTTI_F32 || op != TUTTI_SUM);
+        if (!loop)
+            continue;
+        memcpy(got, before, sizeof got);
+        loop(&shape, operands, burst, 2 * burst);
+        if (memcmp(got, want, sizeof got) != 0) {
+            fprintf(stderr, "%s: the relay of %s for %s is wrong\n", (*set)->name, tutti_op_name(op),
+                    tutti_dtype_name(dtype));
+            return false;
+        }
+    }
+    return true;
+}
+
+bool relays_pass(void)
+{
+    return for_every_reduction(check_relay);
 }

@@ -10,6 +10,7 @@
     X(partial_sums)         \
     X(every_length)         \
     X(streaming_offsets)    \
+    X(relays)               \
     X(copies)               \
     X(float8_pairs)         \
     X(special_pairs)        \
