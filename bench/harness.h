@@ -49,8 +49,7 @@ const char *operation_name(operation kind);
 
 /* Calls `visit` for each operation and size of "allreduce,gather" (or "all") and "8,1K,1000000". A size is
  * that of a rank's larger buffer. The workload is float32 and has no buffers yet. */
-void for_each_workload(tutti_comm *comm, const char *operations, const char *sizes,
-                       void (*visit)(workload *w));
+void for_each_workload(tutti_comm *comm, const char *names, const char *sizes, void (*visit)(workload *w));
 
 void workload_run(const workload *w);
 

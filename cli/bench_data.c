@@ -104,7 +104,7 @@ static bool same_element(const bench_trial *t, const char *a, const char *b)
 tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong)
 {
     size_t element = tutti_dtype_size(t->dtype), size = (size_t)t->size, window = size_min(WINDOW, t->count);
-    void **shares = malloc(size * sizeof *shares + (size + 1) * window * element);
+    void **shares = calloc(1, size * sizeof *shares + (size + 1) * window * element);
     tutti_status status = TUTTI_OK;
 
     if (!shares)

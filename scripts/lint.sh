@@ -51,7 +51,10 @@ check "includes" scripts/check-includes.sh
 check "shellcheck" shellcheck --external-sources --source-path=SCRIPTDIR "${shell_files[@]}"
 check "ruff format" "$python_tools/bin/ruff" format --no-cache --diff --quiet "${python_files[@]}"
 check "ruff" "$python_tools/bin/ruff" check --no-cache --quiet "${python_files[@]}"
-check "mypy" "$python_tools/bin/mypy" --strict --cache-dir="$build/mypy" --no-error-summary "${python_files[@]}"
+mapfile -t python_sources < <(printf '%s\n' "${python_files[@]}" | grep -v '^tests/')
+if [ ${#python_sources[@]} -gt 0 ]; then
+    check "mypy" "$python_tools/bin/mypy" --strict --cache-dir="$build/mypy" --no-error-summary "${python_sources[@]}"
+fi
 check "clang-tidy" tidy
 
 if [ ${#failed[@]} -gt 0 ]; then

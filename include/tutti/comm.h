@@ -58,7 +58,8 @@ TUTTI_API tutti_status tutti_comm_split(tutti_comm *comm, int color, int key, tu
 TUTTI_API tutti_status tutti_comm_shrink(tutti_comm *comm, tutti_comm **survivors);
 
 /* Fails the communicator on every rank with TUTTI_ERR_ABORTED: blocked calls return and streams are
- * released. Meant for another thread than the blocked one. `comm` must still be destroyed. */
+ * released. Meant for another thread than the blocked one. `comm` must still be destroyed, which the
+ * thread that is woken may do at once. */
 TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 
 /* The failure that ended this communicator, or TUTTI_OK. Never waits. */

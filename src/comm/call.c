@@ -71,7 +71,7 @@ static tutti_status publish_refusal(call *c)
         card_engine_refuse(r->card);
     channel_name_call(&r->channel, c->ticket, &name);
     finish(c);
-    return error_set(c->refusal, "%s: %s", words, c->reason);
+    return c->told ? TUTTI_OK : error_set(c->refusal, "%s: %s", words, c->reason);
 }
 
 static inline tutti_status start_on_host(call *c)
@@ -153,13 +153,30 @@ static inline tutti_status start(call *c)
         trace_call(c, c->choice->print);
     if (UNLIKELY(r->card))
         return start_on_card(c);
-    if (UNLIKELY(r->host.tuning.bounce_bytes) && !r->channel.team->self->facts.host_only)
-        TRY(stream_drain(r->host.device, c->request.stream));
-    if (LIKELY(!request_is_exchange(&c->request)))
-        return start_on_host(c);
-    offer_exchange(ch);
-    c->state = CALL_EXCHANGING;
+    c->state = CALL_DRAINING;
     return TUTTI_OK;
+}
+
+/* The host engine takes a call after the earlier work of the rank's own device. */
+static bool stream_came(call *c, tutti_status *status)
+{
+    route *r = c->route;
+    bool idle = true;
+
+    if (r->host.device != device_cpu())
+        *status = stream_poll(r->host.device, c->request.stream, &idle);
+    if (*status || !idle) {
+        c->blocked =
+            (blocker){.channel = &r->channel, .call = c->ticket, .member = r->channel.self, .polled = true};
+        return false;
+    }
+    if (request_is_exchange(&c->request)) {
+        offer_exchange(&r->channel);
+        c->state = CALL_EXCHANGING;
+    } else {
+        *status = start_on_host(c);
+    }
+    return !*status;
 }
 
 static inline bool turn_came(call *c)
@@ -181,6 +198,7 @@ static __attribute__((noinline)) tutti_status refuse_late(call *c, tutti_status 
     text_copy(reason, sizeof reason, tutti_last_error());
     c->refusal = status;
     c->reason = reason;
+    c->told = false;
     status = publish_refusal(c);
     c->reason = NULL;
     return status;
@@ -190,6 +208,8 @@ static inline run_result run_engines(call *c, bool alone, tutti_status *status)
 {
     route *r = c->route;
 
+    if (c->state == CALL_DRAINING && !stream_came(c, status))
+        return *status ? RUN_FAILED : RUN_BLOCKED;
     if (UNLIKELY(c->state == CALL_ON_CARD)) {
         run_result result = card_engine_advance(r->card, alone, &c->blocked, &c->outcome);
         if (result != RUN_DONE || !c->outcome.on_host)
@@ -236,7 +256,7 @@ run_result call_advance(call *c, bool alone, tutti_status *status)
             LIKELY(!c->refusal) ? route_choose(c->route, &c->request, c->key, &c->choice) : c->refusal;
         if (UNLIKELY(refusal)) {
             *status = c->refusal ? publish_refusal(c) : refuse_late(c, refusal);
-            return RUN_FAILED;
+            return *status ? RUN_FAILED : RUN_DONE;
         }
         *status = start(c);
         if (UNLIKELY(*status))

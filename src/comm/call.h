@@ -7,6 +7,7 @@
 
 typedef enum {
     CALL_QUEUED,
+    CALL_DRAINING,
     CALL_EXCHANGING,
     CALL_GUESSING,
     CALL_ON_HOST,
@@ -23,6 +24,7 @@ typedef struct {
     const size_t *tables[TABLE_COUNT];
     tutti_status refusal; /* a refused call only takes its turn, to publish `reason` */
     const char *reason;
+    bool told; /* with a refusal: it waits for that turn on a CPU stream, and its caller already knows */
 
     uint64_t ticket;
     call_state state;

@@ -3,15 +3,24 @@
 
 static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_status refusal)
 {
-    char reason[ERROR_TEXT_BYTES];
+    char reason[ERROR_TEXT_BYTES], name[64];
+    text out = text_start(name, sizeof name);
+    const team *t = c->route->channel.team;
 
+    fingerprint_name(c->key, c->route->channel.pair[0] >= 0 && c->route->channel.self == 1, &out);
     text_copy(reason, sizeof reason, tutti_last_error());
     c->refusal = refusal;
     c->reason = reason;
-    c->request.stream = NULL;
-    refusal = call_submit(c);
+    if (c->request.stream && c->request.stream->device != device_cpu())
+        c->request.stream = NULL;
+    c->told = c->request.stream != NULL;
+    tutti_status status = call_submit(c);
     c->reason = NULL;
-    return refusal;
+    if (!c->told || (status && status != refusal))
+        return status;
+    if (!call_group_open())
+        text_add(&out, ", call %llu", (unsigned long long)c->ticket);
+    return call_refuse_outright(error_set(refusal, "%s on \"%s\": %s", name, t->terms.name, reason));
 }
 
 static ALWAYS_INLINE tutti_status submit(call *c)

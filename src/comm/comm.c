@@ -136,10 +136,13 @@ void tutti_comm_abort(tutti_comm *comm)
 
     if (!comm)
         return;
+    /* The thread that this wakes may go straight on to destroy the communicator. */
+    comm->queued++;
     /* First, so that a shrink which answers this abort is not ended by it. */
     comm->team->aborts++;
     team_name_rank(comm->team, comm->rank, &who);
     team_fail(comm->team, error_set(TUTTI_ERR_ABORTED, "%s aborted \"%s\"", words, comm->team->terms.name));
+    comm->queued--;
 }
 
 tutti_status tutti_comm_query(tutti_comm *comm)

@@ -24,7 +24,7 @@ struct tutti_comm {
     struct route *collectives;
     struct route *_Atomic *pairs; /* to each peer, then from each; made when first needed */
     pthread_mutex_t lock;         /* for making those */
-    _Atomic uint32_t queued;      /* calls that CPU streams have not finished */
+    _Atomic uint32_t queued;      /* calls that CPU streams have not finished, and aborts under way */
 };
 
 /* Collective among the meeting's ranks. */

@@ -211,7 +211,7 @@ static tutti_status note_in_group(const call *c)
     }
     if (!own_group.calls || !batch_add(own_group.calls, c))
         return lose_call(c, error_no_memory("a call"));
-    own_group.has_refusal |= c->refusal != TUTTI_OK;
+    own_group.has_refusal |= c->refusal && !c->told;
     return c->refusal;
 }
 

@@ -44,7 +44,7 @@ static bool spinning_pays(const call *c)
     if (!runs_on(t, t->rank, cpu))
         atomic_store_explicit(&t->self->cpu, cpu, memory_order_relaxed);
     if (!t->crowded)
-        return c->blocked.done || !runs_on(t, awaited_rank(c), cpu);
+        return c->blocked.polled || !runs_on(t, awaited_rank(c), cpu);
     if (c->state != CALL_ON_HOST || ch->pair[0] >= 0 || !c->route->host.recipe->brief ||
         c->route->host.recipe->levels > 2)
         return false;
@@ -85,6 +85,8 @@ static void arm(call *calls, size_t count, lull *l, double now)
         team_watch(team_of(c), awaited_rank(c));
         if (c->stall.since == 0)
             c->stall.since = l->since;
+        if (c->state == CALL_ON_CARD)
+            card_engine_probe(c->route->card);
         if (c->blocked.channel)
             stall_inspect(&c->stall, &c->blocked, now);
     }
@@ -92,8 +94,8 @@ static void arm(call *calls, size_t count, lull *l, double now)
     l->armed = true;
 }
 
-/* A card rings no doorbell, and a thread can sleep on only one; then it looks again soon enough to add a
- * sixteenth to the wait. */
+/* A card rings no doorbell, and a thread can sleep on only one; then it looks again soon enough to add an
+ * eighth to the wait. */
 static void sleep_until_rung(const call *calls, size_t count, lull *l, double now)
 {
     team *t = team_of(&calls[0]);
@@ -101,8 +103,8 @@ static void sleep_until_rung(const call *calls, size_t count, lull *l, double no
     bool polls = false;
 
     for (const call *c = calls; c < calls + count; c++)
-        polls |= c->state != CALL_ENDED && (team_of(c) != t || c->blocked.done);
-    futex_sleep(&t->self->doorbell, l->doorbell, fmin(polls ? seconds / 16 : seconds, LONGEST_SLEEP_SECONDS));
+        polls |= c->state != CALL_ENDED && (team_of(c) != t || c->blocked.polled);
+    futex_sleep(&t->self->doorbell, l->doorbell, fmin(polls ? seconds / 8 : seconds, LONGEST_SLEEP_SECONDS));
     l->armed = false;
 }
 

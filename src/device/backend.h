@@ -55,7 +55,7 @@ struct stream_ops {
 
     /* The stream may be null, for the default one. */
     tutti_status (*drain)(tutti_device *device, tutti_stream *stream);
-    tutti_status (*query)(tutti_stream *stream, bool *idle);
+    tutti_status (*query)(tutti_device *device, tutti_stream *stream, bool *idle);
 
     /* Queues a copy between any two kinds of memory, and keeps them from being freed until it has run. */
     tutti_status (*copy)(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes);

@@ -89,6 +89,9 @@ void stream_note_driver_call(tutti_stream *stream);
  * for `device`'s default stream. A long wait sleeps. */
 tutti_status stream_drain(tutti_device *device, tutti_stream *stream);
 
+/* The same without waiting; `stream` is null or `device`'s. */
+tutti_status stream_poll(tutti_device *device, tutti_stream *stream, bool *idle);
+
 /* A reference keeps the struct, not the native stream, beyond tutti_stream_destroy. */
 void stream_retain(tutti_stream *stream);
 void stream_release(tutti_stream *stream);
@@ -99,8 +102,8 @@ void stream_fail(tutti_stream *stream, tutti_status status);
 /* Work that a card runs can't report its own failure. Whoever queues such work keeps an observer, which
  * every wait and query on a card's stream calls last, so that it can call stream_fail. */
 typedef struct stream_observer {
-    void (*settle)(void *context);
-    void *context;
+    /* `failed` is null, or a device whose driver has just given this thread's error. */
+    void (*settle)(const tutti_device *failed);
     struct stream_observer *next;
 } stream_observer;
 

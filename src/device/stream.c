@@ -103,7 +103,7 @@ static tutti_status report(tutti_stream *stream, tutti_status status)
     if (stream->device->backend->streams) {
         pthread_rwlock_rdlock(&observer_lock);
         for (stream_observer *observer = observers; observer; observer = observer->next)
-            observer->settle(observer->context);
+            observer->settle(status ? stream->device : NULL);
         pthread_rwlock_unlock(&observer_lock);
     }
     pthread_mutex_lock(&stream->lock);
@@ -120,6 +120,11 @@ tutti_status stream_drain(tutti_device *device, tutti_stream *stream)
     return device ? device_stream_ops(device)->drain(device, stream) : TUTTI_OK;
 }
 
+tutti_status stream_poll(tutti_device *device, tutti_stream *stream, bool *idle)
+{
+    return device_stream_ops(device)->query(device, stream, idle);
+}
+
 tutti_status tutti_stream_wait(tutti_stream *stream)
 {
     /* Whatever was given a null stream has finished. */
@@ -132,8 +137,7 @@ tutti_status tutti_stream_query(tutti_stream *stream, int *idle)
 
     if (!idle)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_stream_query: the place for the answer is null");
-    tutti_status status =
-        stream ? report(stream, device_stream_ops(stream->device)->query(stream, &done)) : TUTTI_OK;
+    tutti_status status = stream ? report(stream, stream_poll(stream->device, stream, &done)) : TUTTI_OK;
     *idle = done;
     return status;
 }

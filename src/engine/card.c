@@ -119,10 +119,8 @@ static tutti_status describe_buffers(card_engine *e)
             post->kind = POST_STAGED;
     }
     e->staged = post->kind != POST_DIRECT;
-    if (e->staged) {
+    if (e->staged)
         TRY(describe_staging(e, post));
-        TRY(stream_drain(e->device, r->stream));
-    }
     card_exchange_freed(e);
     return TUTTI_OK;
 }
@@ -214,15 +212,15 @@ static tutti_status read_posts(card_engine *e, card_outcome *outcome)
     return TUTTI_OK;
 }
 
-static bool peers_ready(const card_engine *e)
+static int unready_peer(const card_engine *e)
 {
     const channel *ch = e->channel;
 
     for (int member = 0; member < ch->size; member++) {
         if (member != ch->self && *card_ready(e, ch->call, member) < card_mark(ch->call, e->chunk + 1))
-            return false;
+            return member;
     }
-    return true;
+    return -1;
 }
 
 static tutti_status launch(card_engine *e)
@@ -242,6 +240,9 @@ static tutti_status launch(card_engine *e)
     e->board->incumbent = ch->self + 1;
     e->next_nudge = 0;
     slot_of(e)->launcher = ch->call * CARD_MOST_RANKS + (uint64_t)ch->self;
+    /* A peer that cancels either sees this rank as the launcher, or is seen here. */
+    if (card_cancelled(e, ch->call))
+        return team_failure(ch->team);
     TRY(card_launch_chunk(e, gate, steps));
     if (e->chunk + 1 == e->chunks) {
         slot_of(e)->launched = ch->call;
@@ -293,16 +294,29 @@ static phase_result wait_for_card(const card_engine *e, uint64_t call, blocker *
     return PHASE_BLOCKED;
 }
 
+static phase_result wait_for_member(const card_engine *e, int member, blocker *blocked)
+{
+    *blocked = card_blocker(e, e->channel->call);
+    blocked->member = member < 0 ? e->channel->self : member;
+    return PHASE_BLOCKED;
+}
+
 static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card_outcome *outcome,
                               tutti_status *status)
 {
     uint64_t call = e->channel->call;
+    bool idle = true;
 
     switch (e->phase) {
     case CARD_CLAIM_SLOT:
         if (!card_slot_settled(e, call))
             return wait_for_card(e, call - CHANNEL_DEPTH, blocked);
         *status = describe_buffers(e);
+        break;
+    case CARD_DRAIN:
+        *status = e->staged ? stream_poll(e->device, e->request->stream, &idle) : TUTTI_OK;
+        if (!idle)
+            return wait_for_member(e, e->channel->self, blocked);
         break;
     case CARD_LINGER:
         if (should_linger(e))
@@ -320,8 +334,8 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
         *status = e->staged ? stage(e, PLAN_INPUT) : TUTTI_OK;
         break;
     case CARD_LAUNCH:
-        if (e->launches && (e->any_staged || !alone) && !peers_ready(e))
-            return wait_for_card(e, call, blocked);
+        if (e->launches && (e->any_staged || !alone) && unready_peer(e) >= 0)
+            return wait_for_member(e, unready_peer(e), blocked);
         *status = e->launches ? launch(e) : TUTTI_OK;
         break;
     case CARD_STAGE_OUT:
@@ -352,6 +366,18 @@ run_result card_engine_advance(card_engine *engine, bool alone, blocker *blocked
         if (result != PHASE_PASSED)
             return result == PHASE_LAST ? RUN_DONE : stuck;
     }
+}
+
+void card_engine_probe(card_engine *engine)
+{
+    bool idle;
+
+    /* Another thread's cudaFree can hold up the query until this call ends, so the supervisor must watch it.
+     */
+    if (engine->phase == CARD_AWAIT_END)
+        card_hand_over(engine, NULL);
+    if (stream_poll(engine->device, engine->request->stream, &idle))
+        card_fault(engine);
 }
 
 void card_engine_abandon(card_engine *engine)

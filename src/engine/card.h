@@ -18,6 +18,7 @@
 
 typedef enum {
     CARD_CLAIM_SLOT,
+    CARD_DRAIN,
     CARD_LINGER,
     CARD_AWAIT_POSTS,
     CARD_STAGE_IN,
@@ -58,7 +59,7 @@ typedef struct card_engine {
     card_pending pending[CHANNEL_DEPTH];
     stall stall;
     uint64_t stalled_call;
-    double launcher_lost_at;
+    double cancelled_at;
     struct card_engine *next;
 } card_engine;
 
@@ -84,6 +85,9 @@ void card_engine_refuse(card_engine *engine);
 /* `alone`: the caller has no unposted call on another channel. Otherwise a kernel is queued only once it can
  * run, lest it block the one that a peer's stream needs first. */
 run_result card_engine_advance(card_engine *engine, bool alone, blocker *blocked, card_outcome *outcome);
+
+/* For a call that has been blocked a while: fails the team if the card has. */
+void card_engine_probe(card_engine *engine);
 
 /* After the team has failed in the running call: returns once no kernel can touch this rank's buffers. */
 void card_engine_abandon(card_engine *engine);
@@ -133,6 +137,7 @@ void card_exchange_freed(card_engine *e);
 tutti_status card_supervise(card_engine *e);
 void card_unsupervise(card_engine *e);
 void card_hand_over(card_engine *e, tutti_stream *stream);
+void card_fault(card_engine *e);
 void card_cancel(card_engine *e, uint64_t call);
 blocker card_blocker(const card_engine *e, uint64_t call);
 

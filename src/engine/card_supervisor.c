@@ -2,11 +2,13 @@
  * It only reads and writes host memory. */
 #include "engine/card.h"
 
-#define TICK_SECONDS 10e-3
+#define TICK_SECONDS 25e-3
 
-/* A death is known before the driver stops the process's kernels. This is time to sweep a card's memory
- * several times over. */
-#define LAST_KERNEL_SECONDS 0.25
+/* How long after a cancellation a kernel that had started is taken to be over. A death is known before the
+ * driver stops the process's kernels, but the first is time to sweep a card's memory several times. A
+ * launcher that lives, and yet never finishes, has a stopped process or a broken context. */
+#define DEAD_LAUNCHER_SECONDS 0.25
+#define LIVE_LAUNCHER_SECONDS 10
 
 /* `changing` is held across the thread's start and end, and `listed` while the list is read. */
 static pthread_mutex_t changing = PTHREAD_MUTEX_INITIALIZER, listed = PTHREAD_MUTEX_INITIALIZER;
@@ -18,15 +20,18 @@ blocker card_blocker(const card_engine *e, uint64_t call)
 {
     channel *ch = e->channel;
     const card_slot *slot = &e->board->slots[call % CHANNEL_DEPTH];
-    blocker blocked = {
-        .channel = ch, .call = call, .member = ch->self, .done = &e->flags->done[call % CHANNEL_DEPTH].value};
+    blocker blocked = {.channel = ch,
+                       .call = call,
+                       .member = ch->self,
+                       .polled = true,
+                       .done = &e->flags->done[call % CHANNEL_DEPTH].value};
 
     for (int member = 0; member < ch->size; member++) {
         if (*card_ready(e, call, member) < *card_ready(e, call, blocked.member))
             blocked.member = member;
     }
     /* With every stream there, only the launcher can be late. */
-    if (*card_ready(e, call, blocked.member) > card_mark(call, 0) && slot->launched < call &&
+    if (*card_ready(e, call, blocked.member) > card_mark(call, 0) &&
         slot->arrivals >= card_arrivals_when_full(e, call) && blocked.member == ch->self)
         blocked.member = slot->last_arrival;
     return blocked;
@@ -62,15 +67,28 @@ static bool kernel_may_run(card_engine *e, uint64_t call)
 
     if (launcher < 0)
         return false;
-    for (int member = 0; member < ch->size; member++) {
+    /* Even a cancelled kernel reads. Freeing memory of its own process waits for it, but only once it is
+     * queued. */
+    bool queueing = e->shares_process && e->board->slots[call % CHANNEL_DEPTH].launched < call;
+    for (int member = 0; member < ch->size && !queueing; member++) {
         if (*card_ready(e, call, member) <= ended)
             return false;
     }
-    if (!team_gone(ch->team, channel_rank(ch, launcher)))
-        return true;
-    if (e->launcher_lost_at == 0)
-        e->launcher_lost_at = clock_now();
-    return clock_now() - e->launcher_lost_at < LAST_KERNEL_SECONDS;
+    if (e->cancelled_at == 0)
+        e->cancelled_at = clock_now();
+    return clock_now() - e->cancelled_at <
+           (team_gone(ch->team, channel_rank(ch, launcher)) ? DEAD_LAUNCHER_SECONDS : LIVE_LAUNCHER_SECONDS);
+}
+
+/* A broken context runs nothing more, so nobody need wait for this rank's kernels. */
+void card_fault(card_engine *e)
+{
+    team_fail_own(e->channel->team, TUTTI_ERR_DEVICE);
+    for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
+        uint64_t word = e->board->slots[slot].launcher;
+        if (word % CARD_MOST_RANKS == (uint64_t)e->channel->self)
+            atomic_compare_exchange_strong(&e->board->slots[slot].launcher, &word, 0);
+    }
 }
 
 /* Needs the engine's lock. */
@@ -149,26 +167,37 @@ static void inspect(card_engine *e, uint64_t oldest)
     }
 }
 
-/* A stream's observer passes a null argument; the supervisor's own rounds also look for stalls. */
-static void visit_engines(void *supervising)
+static void visit_engines(const tutti_device *failed, bool inspects)
 {
+    saved_error fault = {0};
+
+    error_save(&fault, failed ? TUTTI_ERR_DEVICE : TUTTI_OK);
     pthread_mutex_lock(&listed);
     for (card_engine *e = engines; e; e = e->next) {
         pthread_mutex_lock(&e->lock);
         uint64_t oldest = settle_all(e);
-        if (supervising)
+        if (oldest && e->device == failed) {
+            error_restore(&fault);
+            card_fault(e);
+        }
+        if (inspects)
             inspect(e, oldest);
         pthread_mutex_unlock(&e->lock);
     }
     pthread_mutex_unlock(&listed);
 }
 
-static stream_observer observer = {.settle = visit_engines};
+static void observe(const tutti_device *failed)
+{
+    visit_engines(failed, false);
+}
+
+static stream_observer observer = {.settle = observe};
 
 static void *supervise(void *unused)
 {
     while (running) {
-        visit_engines(&observer);
+        visit_engines(NULL, true);
         futex_sleep(&running, true, TICK_SECONDS);
     }
     return unused;
@@ -200,7 +229,7 @@ void card_engine_drain(card_engine *engine)
 {
     for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
         for (double start = clock_now(); !card_slot_settled(engine, slot);)
-            clock_sleep(clock_now() - start < TICK_SECONDS ? 100e-6 : TICK_SECONDS);
+            clock_sleep(clock_now() - start < TICK_SECONDS ? 200e-6 : TICK_SECONDS);
     }
 }
 

@@ -54,8 +54,9 @@ typedef struct {
     channel *channel;
     uint64_t call;
     int member;
-    bool ahead; /* it has run ahead, so it is in no hurry; to look often would only slow that member down */
-    /* Where a card completes the call: it rings no doorbell, and needs every member until *done >= call. */
+    bool polled; /* nothing will ring the doorbell, as for a card */
+    bool ahead;  /* it has run ahead, so it is in no hurry; to look often would only slow that member down */
+    /* Where a card completes the call: it needs every member until *done >= call. */
     const _Atomic uint64_t *done;
     /* Where one word decides: waiting can spin on it alone, until it no longer holds `seen`. */
     const _Atomic uint64_t *word;

@@ -143,10 +143,36 @@ static void test_freeing_and_destroying_wait_for_queued_calls(void **state)
     job_run((job){.size = 2}, leave_early);
 }
 
+static void test_a_refusal_does_not_wait_for_its_turn(void **state)
+{
+    tutti_config config = {.size = sizeof config, .device = "cpu", .timeout_seconds = 20};
+    tutti_comm *comms[2];
+    tutti_stream *streams[2];
+    int32_t values[2] = {1, 2};
+
+    (void)state;
+    assert_ok(tutti_init_all(2, NULL, &config, comms));
+    for (int rank = 0; rank < 2; rank++) {
+        int32_t *value = &values[rank];
+        assert_ok(tutti_stream_create(tutti_comm_device(comms[rank]), &streams[rank]));
+        assert_ok(tutti_allreduce(value, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]));
+        assert_fails(tutti_allreduce(NULL, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]),
+                     TUTTI_ERR_ARGUMENT, "allreduce on \"world\": the send buffer is null");
+        assert_ok(tutti_allreduce(value, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]));
+    }
+    for (int rank = 0; rank < 2; rank++) {
+        assert_ok(tutti_stream_wait(streams[rank]));
+        assert_int_equal(values[rank], 6);
+        tutti_stream_destroy(streams[rank]);
+        assert_ok(tutti_comm_destroy(comms[rank]));
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_calls_run_in_stream_order),
+        cmocka_unit_test(test_a_refusal_does_not_wait_for_its_turn),
         cmocka_unit_test(test_a_stream_works_beside_its_caller),
         cmocka_unit_test(test_calls_on_several_streams_keep_the_order_of_entry),
         cmocka_unit_test(test_a_group_spans_streams_and_communicators),

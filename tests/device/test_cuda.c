@@ -286,18 +286,22 @@ static void capture_is_noticed_and_survives(void **state)
     tutti_free(memory);
 }
 
-static void fail_the_stream(void *stream)
+static tutti_stream *observed;
+
+static void fail_the_stream(const tutti_device *failed)
 {
-    stream_fail(stream, error_set(TUTTI_ERR_PEER_LOST, "rank 3 died"));
+    assert_null(failed);
+    stream_fail(observed, error_set(TUTTI_ERR_PEER_LOST, "rank 3 died"));
 }
 
 static void observers_report_for_the_card(void **state)
 {
     tutti_stream *stream = new_stream(card);
-    stream_observer observer = {fail_the_stream, stream, NULL};
+    stream_observer observer = {.settle = fail_the_stream};
     int idle;
 
     (void)state;
+    observed = stream;
     stream_observer_add(&observer);
     assert_fails(tutti_stream_wait(stream), TUTTI_ERR_PEER_LOST, "rank 3 died");
     assert_fails(tutti_stream_query(stream, &idle), TUTTI_ERR_PEER_LOST, "rank 3 died");

@@ -60,9 +60,10 @@ static tutti_status drain(tutti_device *device, tutti_stream *stream)
     return TUTTI_OK;
 }
 
-static tutti_status query(tutti_stream *stream, bool *idle)
+static tutti_status query(tutti_device *device, tutti_stream *stream, bool *idle)
 {
-    *idle = queue_idle(stream->native);
+    (void)device;
+    *idle = !stream || queue_idle(stream->native);
     return TUTTI_OK;
 }
 

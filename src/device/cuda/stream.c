@@ -101,9 +101,9 @@ static cu_result poll_stream(cu_stream stream, bool *idle)
     return *idle ? result : DRIVER_OK;
 }
 
-static tutti_status query(tutti_stream *stream, bool *idle)
+static tutti_status query(tutti_device *device, tutti_stream *stream, bool *idle)
 {
-    return CARD_CALL(stream->device, RUN_WORK, poll_stream(stream->native, idle));
+    return CARD_CALL(device, RUN_WORK, poll_stream(native_of(stream), idle));
 }
 
 bool cuda_stream_capturing(tutti_device *device, tutti_stream *stream)

@@ -2,6 +2,7 @@
 
 #include <fenv.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "base/hash.h"
