@@ -16,6 +16,7 @@ enum { BATCHES = 7, WINDOW = 1 << 20 };
 
 static tutti_stream *stream;
 static void *copy_buffers[2];
+static tutti_event *copy_marks[2];
 static float window[WINDOW];
 
 /* Every input that counts is read once, and every output written once. */
@@ -48,21 +49,21 @@ static double time_batch(const workload *w, size_t calls)
     return slowest(now() - start, w->comm) / (double)calls;
 }
 
-/* Bytes per second, while the other ranks are idle. The first copy pays for the switch of contexts. */
+/* Bytes per second by the card's own clock, while the other ranks are idle. The first copy is not timed. */
 static double copy_rate(const workload *w)
 {
     enum { COPIES = 8 };
-    double start = now();
+    double seconds = 0;
 
-    for (int i = 0; i <= COPIES && w->rank == 0; i++) {
-        require(tutti_memcpy(copy_buffers[1], copy_buffers[0], COPY_BYTES, stream));
-        if (i == 0) {
-            require(tutti_stream_wait(stream));
-            start = now();
+    if (w->rank == 0) {
+        for (int i = 0; i <= COPIES; i++) {
+            require(tutti_memcpy(copy_buffers[1], copy_buffers[0], COPY_BYTES, stream));
+            if (i % COPIES == 0)
+                require(tutti_event_record(copy_marks[i / COPIES], stream));
         }
+        require(tutti_event_elapsed(copy_marks[0], copy_marks[1], &seconds));
     }
-    require(tutti_stream_wait(stream));
-    return 2.0 * COPY_BYTES * COPIES / slowest(now() - start, w->comm);
+    return 2.0 * COPY_BYTES * COPIES / slowest(seconds, w->comm);
 }
 
 static void fill(float *buffer, size_t count, int rank)
@@ -137,12 +138,15 @@ int main(int argc, char **argv)
     require(tutti_stream_create(tutti_comm_device(world), &stream));
     for (int i = 0; i < 2 && tutti_comm_rank(world) == 0; i++) {
         require(tutti_malloc(tutti_comm_device(world), COPY_BYTES, &copy_buffers[i]));
+        require(tutti_event_create(tutti_comm_device(world), &copy_marks[i]));
         fill(copy_buffers[i], COPY_BYTES / sizeof(float), i);
     }
     for_each_workload(world, argv[1], argv[2], compare);
     tutti_stream_destroy(stream);
     require(tutti_comm_destroy(world));
-    tutti_free(copy_buffers[0]);
-    tutti_free(copy_buffers[1]);
+    for (int i = 0; i < 2; i++) {
+        tutti_event_destroy(copy_marks[i]);
+        tutti_free(copy_buffers[i]);
+    }
     return 0;
 }

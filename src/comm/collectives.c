@@ -1,26 +1,26 @@
 /* The public calls. Each only names its arguments. */
 #include "comm/arguments.h"
 
+/* A refusal is published in its turn, which on a CPU stream comes later; its caller is told at once. */
 static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_status refusal)
 {
-    char reason[ERROR_TEXT_BYTES], name[64];
-    text out = text_start(name, sizeof name);
-    const team *t = c->route->channel.team;
+    char reason[ERROR_TEXT_BYTES], words[256];
+    text name = text_start(words, sizeof words);
+    const channel *ch = &c->route->channel;
 
-    fingerprint_name(c->key, c->route->channel.pair[0] >= 0 && c->route->channel.self == 1, &out);
     text_copy(reason, sizeof reason, tutti_last_error());
     c->refusal = refusal;
     c->reason = reason;
-    if (c->request.stream && c->request.stream->device != device_cpu())
+    c->ticket = 0;
+    c->told = c->request.stream && c->request.stream->device == device_cpu();
+    if (!c->told)
         c->request.stream = NULL;
-    c->told = c->request.stream != NULL;
     tutti_status status = call_submit(c);
     c->reason = NULL;
     if (!c->told || (status && status != refusal))
         return status;
-    if (!call_group_open())
-        text_add(&out, ", call %llu", (unsigned long long)c->ticket);
-    return call_refuse_outright(error_set(refusal, "%s on \"%s\": %s", name, t->terms.name, reason));
+    channel_name_call_as(ch, &c->key, c->ticket, &name);
+    return call_refuse_outright(error_set(refusal, "%s: %s", words, reason));
 }
 
 static ALWAYS_INLINE tutti_status submit(call *c)

@@ -9,12 +9,13 @@ enum { SPINS = 1000, CROWDED_SPINS = 300, UNHURRIED_SPINS = 40 };
 
 #define YIELD_SECONDS 2e-3
 #define LONGEST_SLEEP_SECONDS 25e-3
+#define LONGEST_CARD_SLEEP_SECONDS 100e-3 /* each waking calls the driver */
 
 /* One stretch of waiting, in which no call moves. */
 typedef struct {
     size_t spins;
     double since; /* 0 until the first yield */
-    bool armed;
+    bool armed, awaited_bell;
     uint32_t doorbell;
 } lull;
 
@@ -99,12 +100,18 @@ static void arm(call *calls, size_t count, lull *l, double now)
 static void sleep_until_rung(const call *calls, size_t count, lull *l, double now)
 {
     team *t = team_of(&calls[0]);
-    double seconds = now - l->since;
+    double seconds = now - l->since,
+           longest = calls[0].route->card ? LONGEST_CARD_SLEEP_SECONDS : LONGEST_SLEEP_SECONDS;
     bool polls = false;
 
     for (const call *c = calls; c < calls + count; c++)
         polls |= c->state != CALL_ENDED && (team_of(c) != t || c->blocked.polled);
-    futex_sleep(&t->self->doorbell, l->doorbell, fmin(polls ? seconds / 8 : seconds, LONGEST_SLEEP_SECONDS));
+    /* The peers have come, and the card will not be long. */
+    if (polls && l->awaited_bell)
+        *l = (lull){0};
+    else
+        futex_sleep(&t->self->doorbell, l->doorbell, fmin(polls ? seconds / 8 : seconds, longest));
+    l->awaited_bell = !polls;
     l->armed = false;
 }
 

@@ -291,6 +291,9 @@ static phase_result move_to(card_engine *e, card_phase phase)
 static phase_result wait_for_card(const card_engine *e, uint64_t call, blocker *blocked)
 {
     *blocked = card_blocker(e, call);
+    /* A peer that has yet to post will ring when it does. */
+    if (e->posted && !all_posted(e, blocked))
+        blocked->done = &e->flags->done[call % CHANNEL_DEPTH].value;
     return PHASE_BLOCKED;
 }
 

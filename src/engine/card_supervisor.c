@@ -2,7 +2,7 @@
  * It only reads and writes host memory. */
 #include "engine/card.h"
 
-#define TICK_SECONDS 25e-3
+#define TICK_SECONDS 50e-3
 
 /* How long after a cancellation a kernel that had started is taken to be over. A death is known before the
  * driver stops the process's kernels, but the first is time to sweep a card's memory several times. A
@@ -229,7 +229,7 @@ void card_engine_drain(card_engine *engine)
 {
     for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
         for (double start = clock_now(); !card_slot_settled(engine, slot);)
-            clock_sleep(clock_now() - start < TICK_SECONDS ? 200e-6 : TICK_SECONDS);
+            clock_sleep(clock_now() - start < 10e-3 ? 200e-6 : TICK_SECONDS);
     }
 }
 

@@ -81,18 +81,26 @@ void fingerprint_name(fingerprint print, bool receiver, text *out)
         text_add(out, "%s%s", collective_table[kind].name, variant == VARIANT_UNEQUAL ? "v" : "");
 }
 
+void channel_name_call_as(const channel *ch, const fingerprint *print, uint64_t call, text *out)
+{
+    bool named = ch->pair[0] >= 0 || print;
+
+    if (ch->pair[0] >= 0)
+        text_add(out, "%s rank %d", ch->self == 0 ? "send to" : "recv from", ch->pair[!ch->self]);
+    else if (print)
+        fingerprint_name(*print, false, out);
+    if (call)
+        text_add(out, "%scall %llu", named ? ", " : "", (unsigned long long)call);
+    text_add(out, " on \"%s\"", ch->team->terms.name);
+}
+
 void channel_name_call(const channel *ch, uint64_t call, text *out)
 {
     fingerprint print;
     uint64_t chain;
+    bool known = call <= ch->own->started && channel_read(ch->own, call, &print, &chain);
 
-    if (ch->pair[0] >= 0) {
-        text_add(out, "%s rank %d, ", ch->self == 0 ? "send to" : "recv from", ch->pair[!ch->self]);
-    } else if (call <= ch->own->started && channel_read(ch->own, call, &print, &chain)) {
-        fingerprint_name(print, false, out);
-        text_add(out, ", ");
-    }
-    text_add(out, "call %llu on \"%s\"", (unsigned long long)call, ch->team->terms.name);
+    channel_name_call_as(ch, known ? &print : NULL, call, out);
 }
 
 tutti_status channel_fail(channel *ch, tutti_status status)

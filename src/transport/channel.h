@@ -119,4 +119,7 @@ void fingerprint_name(fingerprint print, bool receiver, text *out);
 /* `allreduce, call 640 on "world"`, or `send to rank 1, call 3 on "world"`. */
 void channel_name_call(const channel *ch, uint64_t call, text *out);
 
+/* The same before the call is published. `print` may be null, and `call` 0, if not known. */
+void channel_name_call_as(const channel *ch, const fingerprint *print, uint64_t call, text *out);
+
 #endif
