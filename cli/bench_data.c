@@ -73,22 +73,25 @@ tutti_status trial_fill(const bench_trial *t)
     return status;
 }
 
-/* `shares` has a window for each rank. The result is left in the first. */
-static tutti_status expect(const bench_trial *t, int block, size_t first, size_t count, void **shares)
+/* `result` has room for every rank's share, and `shares` for their addresses. */
+static tutti_status expect(const bench_trial *t, int block, size_t first, size_t count, void **shares,
+                           char *result)
 {
     const collective_info *info = &collective_table[t->spec->kind];
     int source_block = blocks_per_rank(info->input) ? t->rank : 0;
 
     if (info->reduces) {
-        for (int rank = 0; rank < t->size; rank++)
+        for (int rank = 0; rank < t->size; rank++) {
+            shares[rank] = result + (size_t)rank * count * tutti_dtype_size(t->dtype);
             generate(t, rank, source_block, first, count, shares[rank]);
-        return tutti_reduce_local((const void *const *)shares, (size_t)t->size, shares[0], count, t->dtype,
+        }
+        return tutti_reduce_local((const void *const *)shares, (size_t)t->size, result, count, t->dtype,
                                   t->op, NULL);
     }
     int source = t->spec->kind == COLLECTIVE_SEND ? (t->rank + t->size - 1) % t->size
                  : blocks_per_rank(info->output)  ? block
                                                   : t->spec->root;
-    generate(t, source, source_block, first, count, shares[0]);
+    generate(t, source, source_block, first, count, result);
     return TUTTI_OK;
 }
 
@@ -104,22 +107,20 @@ static bool same_element(const bench_trial *t, const char *a, const char *b)
 tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong)
 {
     size_t element = tutti_dtype_size(t->dtype), size = (size_t)t->size, window = size_min(WINDOW, t->count);
-    void **shares = calloc(1, size * sizeof *shares + (size + 1) * window * element);
+    void **shares = malloc(size * sizeof *shares + (size + 1) * window * element);
     tutti_status status = TUTTI_OK;
 
     if (!shares)
         return error_no_memory("test data");
     char *got = (char *)(shares + size);
-    for (size_t rank = 0; rank < size; rank++)
-        shares[rank] = got + (rank + 1) * window * element;
     for (int block = 0; block < trial_blocks(t, collective_table[t->spec->kind].output); block++) {
         for (size_t first = 0; first < t->count && !status; first += window) {
             size_t count = size_min(window, t->count - first);
-            const char *expected = got + window * element;
+            char *expected = got + window * element;
             status = tutti_memcpy(got, t->recv + ((size_t)block * t->count + first) * element,
                                   count * element, NULL);
             if (!status)
-                status = expect(t, block, first, count, shares);
+                status = expect(t, block, first, count, shares, expected);
             if (status || !memcmp(got, expected, count * element))
                 continue;
             for (size_t i = 0; i < count; i++)

@@ -4,26 +4,26 @@
 
 #include "transport/mismatch.h"
 
-static void publish_table(const call *c, call_table table, call_table counts)
+static void publish_blocks(const call *c, call_table table, const size_t *counts)
 {
     const channel *ch = &c->route->channel;
     uint64_t *words = channel_table(ch, ch->self, c->ticket, table), packed = 0;
+    const size_t *given = c->tables[table];
 
-    for (int member = 0; member < ch->size; member++) {
-        words[member] = c->tables[table] ? c->tables[table][member] : packed;
-        packed += c->tables[counts][member];
+    for (int member = 0; member < ch->size && counts; member++) {
+        words[member] = given ? given[member] : packed;
+        packed += counts[member];
     }
 }
 
 static void publish_tables(const call *c)
 {
-    call_table received = c->tables[TABLE_RECV_COUNTS] ? TABLE_RECV_COUNTS : TABLE_SEND_COUNTS;
+    const size_t *sent = c->tables[TABLE_SEND_COUNTS], *received = c->tables[TABLE_RECV_COUNTS];
 
-    publish_table(c, TABLE_SEND_COUNTS, TABLE_SEND_COUNTS);
-    if (received == TABLE_RECV_COUNTS)
-        publish_table(c, TABLE_RECV_COUNTS, TABLE_RECV_COUNTS);
-    publish_table(c, TABLE_SEND_OFFSETS, TABLE_SEND_COUNTS);
-    publish_table(c, TABLE_RECV_OFFSETS, received);
+    publish_blocks(c, TABLE_SEND_COUNTS, sent);
+    publish_blocks(c, TABLE_RECV_COUNTS, received);
+    publish_blocks(c, TABLE_SEND_OFFSETS, sent);
+    publish_blocks(c, TABLE_RECV_OFFSETS, received ? received : sent);
 }
 
 static void trace_call(const call *c, fingerprint print)

@@ -154,7 +154,7 @@ static tutti_status queue_on(tutti_stream *stream, batch *all)
     bool on_card = false;
 
     for (call *c = all->calls; c < all->calls + all->count; c++) {
-        if (c->request.stream != stream)
+        if (!c->route || c->request.stream != stream)
             continue;
         c->request.stream = NULL;
         on_card |= c->route->host.device != device_cpu();

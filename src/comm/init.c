@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/hash.h"
+#include "base/log.h"
 #include "base/settings.h"
 #include "base/sized.h"
 #include "base/trace.h"
@@ -236,6 +237,24 @@ static tutti_status check_place(int rank, int size)
     return TUTTI_OK;
 }
 
+/* Ranks that each went on alone, unawares, would give wrong results in silence. */
+static void warn_of_other_launchers(void)
+{
+    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS",
+                                        "WORLD_SIZE"};
+
+    for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
+        const char *size = getenv(sizes[i]);
+        if (size && strtol(size, NULL, 10) > 1) {
+            log_write(LOG_WARN,
+                      "%s is %s, but tutti_init joins only ranks that `tutti run` started, so this one is "
+                      "alone; use tutti_init_with_allgather or tutti_init_with_id",
+                      sizes[i], size);
+            return;
+        }
+    }
+}
+
 tutti_status tutti_init(const tutti_config *config, tutti_comm **world)
 {
     const char *job = setting_text(SETTING_JOB);
@@ -248,8 +267,10 @@ tutti_status tutti_init(const tutti_config *config, tutti_comm **world)
         return error_set(TUTTI_ERR_ARGUMENT,
                          "TUTTI_SIZE is %d, but TUTTI_JOB is not set; start the ranks with `tutti run`",
                          size);
-    if (!*job)
+    if (!*job) {
+        warn_of_other_launchers();
         return tutti_init_all(1, NULL, config, world);
+    }
     TRY(parse_int("TUTTI_RANK", setting_text(SETTING_RANK), 0, size - 1, &rank));
     prepare(&self, rank, size, config, world);
     return meet_at(job, &self, NULL);

@@ -47,7 +47,7 @@ static tutti_status reduce_through_host(const local_reduction *job)
         }
         if (status)
             break;
-        copies[0] = copies[1];
+        copies[0] = &copies[inputs + 1];
         reduce_on_host(&job->shape, copies, count);
         status = memory_copy((char *)job->operands[0] + first * element, job->home, copies[0], NULL,
                              count * element);

@@ -23,7 +23,7 @@ struct compiled_plan {
 
 static size_t power_of_two_within(size_t value)
 {
-    return (size_t)1 << (log2_up(value + 1) - 1);
+    return ((size_t)1 << log2_up(value + 1)) / 2;
 }
 
 /* Half of the scratch is the collectives'; the other half is shared among the sends to each peer. */

@@ -303,7 +303,7 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
     recipe->staged[PLAN_OUTPUT] = r->on_device[PLAN_OUTPUT];
     recipe->streaming = !program->reads_output && !recipe->staged[PLAN_OUTPUT] &&
                         output_blocks * longest_block * recipe->element_bytes >= STREAMING_BYTES;
-    cut_rounds(recipe, program, longest_block, longest_piece(program, r, ch, tuning));
+    cut_rounds(recipe, program, longest_block, size_max(1, longest_piece(program, r, ch, tuning)));
 
     binder b = {recipe, program, r, ch, lay_out_frame(recipe, program, r, ch)};
     /* All members must decide alike: one that overlaps rounds could wait for ever for one that does not. */

@@ -40,7 +40,9 @@ class Bench(Case):
 
     def test_sizes_are_read_as_people_type_them(self) -> None:
         for size in ["1M", "1m", "1MiB", "1024K", "1048576"]:
-            self.assertEqual([row["size"] for row in self.rows("broadcast", "-b", size, "-e", size)], [1 << 20])
+            self.assertEqual(
+                [row["size"] for row in self.rows("broadcast", "-b", size, "-e", size)], [1 << 20]
+            )
 
     def test_table(self) -> None:
         lines = tutti("bench", "allreduce", "-b0", "-e2", "-dint8", *QUICK).stdout.decode().splitlines()

@@ -33,7 +33,9 @@ await() {
 refused() {
     local status=0
     "${@:3}" >"$work/shown" 2>&1 || status=$?
-    [ "$status" = "$1" ] && shows "$2" || fail "${*:3} gave status $status"
+    if [ "$status" != "$1" ] || ! shows "$2"; then
+        fail "${*:3} gave status $status"
+    fi
 }
 
 start() {

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # What the tests of the examples share. The test's argument is the build directory.
 set -eu
 bin=$(cd "$1/bin" && pwd)

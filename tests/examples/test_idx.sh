@@ -1,4 +1,6 @@
 #!/usr/bin/env bash
+# Commands are passed in single quotes, and a chain of checks ends in one failure.
+# shellcheck disable=SC2015,SC2016
 # The forms in which a data set may come, and the ways in which it may be broken.
 . "$(dirname "$0")/common.sh"
 require_train

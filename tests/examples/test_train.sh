@@ -1,4 +1,6 @@
 #!/usr/bin/env bash
+# A chain of checks ends in one failure.
+# shellcheck disable=SC2015
 # Training on small generated data sets.
 . "$(dirname "$0")/common.sh"
 require_train

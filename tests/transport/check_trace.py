@@ -1,4 +1,5 @@
-"""Checks a trace of test_launched's calls. Arguments: the file, the number of ranks, and their world's name."""
+"""Checks a trace of test_launched's calls. Arguments: the file, the rank count, the world's name."""
+
 import collections
 import decimal
 import json
