@@ -157,7 +157,7 @@ static void test_a_refusal_does_not_wait_for_its_turn(void **state)
         assert_ok(tutti_stream_create(tutti_comm_device(comms[rank]), &streams[rank]));
         assert_ok(tutti_allreduce(value, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]));
         assert_fails(tutti_allreduce(NULL, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]),
-                     TUTTI_ERR_ARGUMENT, "allreduce on \"world\": the send buffer is null");
+                     TUTTI_ERR_ARGUMENT, "allreduce, call 2 on \"world\": the send buffer is null");
         assert_ok(tutti_allreduce(value, value, 1, TUTTI_I32, TUTTI_SUM, comms[rank], streams[rank]));
     }
     for (int rank = 0; rank < 2; rank++) {
