@@ -155,7 +155,7 @@ static void prove_form(const request *asked, const algorithm *which, collective 
         for (int root = 0; root < size && asked->sizes[size]; root++) {
             if (!takes_root(kind, size, root))
                 continue;
-            tutti_status status = prove_call(which, &(plan_call){kind, size, root}, result);
+            tutti_status status = prove_call(which, &(plan_call){kind, size, root, NULL}, result);
             if (status != TUTTI_OK) {
                 error_save(&result->failure,
                            error_set(status, "%s %s, %d ranks, root %d: %s", which->name,

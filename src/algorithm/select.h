@@ -13,6 +13,7 @@ typedef struct {
 typedef struct {
     int size;
     double ranks_per_cpu;
+    const uint16_t *hosts; /* as in plan_call */
 } selection_facts;
 
 /* Reads "auto", "ring" or "allreduce=ring,broadcast=binomial_tree" into policy->forced. A bare name covers

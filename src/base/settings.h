@@ -8,26 +8,27 @@
 #include "tutti/status.h"
 
 /* X(name after TUTTI_, kind, default, choices, help) */
-#define SETTING_LIST(X)                                                                                     \
-    X(DEVICE, TEXT, "auto", "",                                                                             \
-      "the rank's device; auto deals out the cards if there are any, else takes the CPU")                   \
-    X(ALGORITHM, TEXT, "auto", "", "force an algorithm: ring, or allreduce=ring,broadcast=binomial_tree")   \
-    X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                   \
-      "any also admits algorithms whose bits depend on size and rank count")                                \
-    X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")      \
-    X(WARN_AFTER, SECONDS, "30", "", "seconds without progress before one warning names the missing ranks") \
-    X(SCRATCH, SIZE, "32M", "",                                                                             \
-      "the most scratch memory that a rank uses for one communicator, from 1M to 4G")                       \
-    X(LOG, CHOICE, "warn", "off|warn|info|debug",                                                           \
-      "what goes to standard error; info says which algorithms run")                                        \
-    X(TRACE, TEXT, "", "", "a file for a timeline of all ranks, which Perfetto opens")                      \
-    X(SIMD, CHOICE, "auto", "auto|plain|avx2|avx512|neon",                                                  \
-      "the instructions that reductions use on the CPU")                                                    \
-    X(BLAS, TEXT, "", "", "the CBLAS library to load; by default OpenBLAS, then the system's")              \
-    X(CACHE_DIR, TEXT, "", "",                                                                              \
-      "where compiled kernels are kept; by default $XDG_CACHE_HOME/tutti or ~/.cache/tutti")                \
-    X(RANK, TEXT, "", "", "set by `tutti run`: this process's rank")                                        \
-    X(SIZE, TEXT, "", "", "set by `tutti run`: the number of ranks")                                        \
+#define SETTING_LIST(X)                                                                                      \
+    X(DEVICE, TEXT, "auto", "",                                                                              \
+      "the rank's device; auto deals out the cards if there are any, else takes the CPU")                    \
+    X(ALGORITHM, TEXT, "auto", "", "force an algorithm: ring, or allreduce=ring,broadcast=binomial_tree")    \
+    X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                    \
+      "any also admits algorithms whose bits depend on size and rank count")                                 \
+    X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")       \
+    X(WARN_AFTER, SECONDS, "30", "", "seconds without progress before one warning names the missing ranks")  \
+    X(SCRATCH, SIZE, "32M", "",                                                                              \
+      "the most scratch memory that a rank uses for one communicator, from 1M to 4G")                        \
+    X(LOG, CHOICE, "warn", "off|warn|info|debug",                                                            \
+      "what goes to standard error; info says which algorithms run")                                         \
+    X(TRACE, TEXT, "", "", "a file for a timeline of all ranks, which Perfetto opens")                       \
+    X(SIMD, CHOICE, "auto", "auto|plain|avx2|avx512|neon",                                                   \
+      "the instructions that reductions use on the CPU")                                                     \
+    X(BLAS, TEXT, "", "", "the CBLAS library to load; by default OpenBLAS, then the system's")               \
+    X(CACHE_DIR, TEXT, "", "",                                                                               \
+      "where compiled kernels are kept; by default $XDG_CACHE_HOME/tutti or ~/.cache/tutti")                 \
+    X(HOST_TIMEOUT, SECONDS, "10", "", "seconds in which no rank of another host answers before it is lost") \
+    X(RANK, TEXT, "", "", "set by `tutti run`: this process's rank")                                         \
+    X(SIZE, TEXT, "", "", "set by `tutti run`: the number of ranks")                                         \
     X(JOB, TEXT, "", "", "set by `tutti run`: where the ranks meet")
 
 typedef enum {

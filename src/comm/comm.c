@@ -7,11 +7,12 @@
 #include "comm/call.h"
 #include "transport/mismatch.h"
 
-static void gather_facts(const comm_settings *settings, member_facts *facts)
+void comm_gather_facts(const comm_settings *settings, member_facts *facts)
 {
     const tutti_device *device = settings->device;
 
-    *facts = (member_facts){.pid = getpid(),
+    *facts = (member_facts){.site = settings->site,
+                            .pid = getpid(),
                             .seat = settings->seat,
                             .process = cuda_ipc_identity(),
                             .scratch_bytes = settings->scratch_bytes};
@@ -80,7 +81,7 @@ tutti_status comm_create(const team_meeting *meeting, const comm_settings *setti
     /* Looking for the card's compiler may replace the refusal's text. */
     saved_error refusal = {0};
     error_save(&refusal, ours.refusal);
-    gather_facts(settings, &facts);
+    comm_gather_facts(settings, &facts);
     error_restore(&refusal);
 
     tutti_status status = team_join(&ours, &facts, &settings->terms, &t);

@@ -12,6 +12,7 @@ typedef struct {
     tutti_device *device;
     selection_policy policy;
     size_t scratch_bytes;
+    member_site site;
     int seat;     /* its rank in the job */
     bool crowded; /* ranks of the job outnumber their CPUs, even if this communicator's don't */
 } comm_settings;
@@ -26,6 +27,9 @@ struct tutti_comm {
     pthread_mutex_t lock;         /* for making those */
     _Atomic uint32_t queued;      /* calls that CPU streams have not finished, and aborts under way */
 };
+
+/* What a rank with these settings tells the others. It may replace this thread's error text. */
+void comm_gather_facts(const comm_settings *settings, member_facts *facts);
 
 /* Collective among the meeting's ranks. */
 tutti_status comm_create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created);

@@ -64,6 +64,9 @@ typedef struct {
 typedef struct {
     collective kind;
     int size, root; /* root is 0 where the collective has none */
+    /* Each rank's host, numbered from 0 in the order of their first ranks; null on one host. It outlives the
+     * plan. */
+    const uint16_t *hosts;
 } plan_call;
 
 typedef struct {

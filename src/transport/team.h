@@ -8,12 +8,21 @@
 #include "base/error.h"
 #include "base/text.h"
 #include "transport/arena.h"
+#include "transport/courier.h"
 #include "transport/lifeline.h"
 
-enum { TEAM_NAME_BYTES = 64, NOTE_WORDS = 256 + MAX_RANKS / 64 };
+enum { TEAM_NAME_BYTES = 64, HOST_NAME_BYTES = 64, NOTE_WORDS = 256 + MAX_RANKS / 64 };
+
+/* Where a rank runs. */
+typedef struct {
+    int32_t host;               /* equal for the ranks that share an arena */
+    uint64_t machine;           /* equal for the ranks that share CPUs, as emulated hosts and containers do */
+    char name[HOST_NAME_BYTES]; /* for messages; if empty, the system's host name */
+} member_site;
 
 /* What a rank tells the others when it joins. */
 typedef struct {
+    member_site site;
     int32_t pid, seat; /* seat: its rank in the job */
     uint64_t process;  /* unlike a pid, unique across containers */
     char device[32];
@@ -83,6 +92,10 @@ typedef struct team {
     arena *arena;
     uint64_t offset;
     lifeline lifeline;
+    courier *courier; /* null on one host */
+    const uint16_t
+        *hosts; /* null on one host; else each rank's, numbered in the order of their first ranks */
+    int host_count;
     struct channel *collectives; /* for reports of what a rank did last */
     struct team *next;
 } team;
@@ -100,6 +113,11 @@ typedef struct {
     void *context;
     /* A rank that joins and then dies does not fail the meeting, so all ranks agree on whether it failed. */
     bool tolerant;
+    /* Where the ranks are on several hosts; else null and 0. Then only this host's ranks meet in `arena`, and
+     * only they are asked about. The others are known from `roll`, which has every rank's facts. */
+    const member_facts *roll;
+    courier *courier; /* that has met its peers */
+    uint64_t id;      /* the same on all ranks, and unique among the courier's teams */
 } team_meeting;
 
 size_t team_bytes(int size);
@@ -115,7 +133,12 @@ void team_leave(team *t);
 team_extent *team_extents(const team_shared *shared);
 tutti_status team_map_extent(team *t, size_t index, size_t bytes, void **mapped);
 
+/* Of a rank on another host, it knows only what has been heard. */
 bool team_gone(team *t, int rank);
+
+/* Asks the other hosts how their ranks are, and gives up those that have been silent for too long. It never
+ * waits, and paces itself: any thread that waits for other hosts calls it every few tens of milliseconds. */
+void team_inquire(team *t);
 
 /* "rank 2 (node7, pid 4121)" */
 void team_name_rank(const team *t, int rank, text *out);

@@ -77,7 +77,7 @@ static void check_cost(const algorithm *which, collective kind)
 {
     for (int size = 2; size <= 66; size += size < 34 ? 1 : 15) {
         plan_verdict verdict;
-        plan *p = proven_plan(which, (plan_call){kind, size, 0}, &verdict);
+        plan *p = proven_plan(which, (plan_call){kind, size, 0, NULL}, &verdict);
         algorithm_cost built = measure(p), said = which->forms[kind].cost(size);
         bool rough = which == named("halving_doubling") ? (size & (size - 1)) != 0
                                                         : which == named("double_binary_tree") && size == 6;
@@ -108,7 +108,7 @@ static void check_properties(const algorithm *which, collective kind)
     for (int size = 1; size <= 19; size++) {
         for (int root = 0; root < (collective_table[kind].rooted ? size : 1); root++) {
             plan_verdict verdict;
-            plan_destroy(proven_plan(which, (plan_call){kind, size, root}, &verdict));
+            plan_destroy(proven_plan(which, (plan_call){kind, size, root, NULL}, &verdict));
             assert_true(verdict.own_buffers_only);
             assert_true(verdict.writes_after_wait);
             canonical &= verdict.canonical;
@@ -127,7 +127,7 @@ static void plans_suit_the_engines_and_keep_the_order_they_promise(void **state)
 static void check_fusion(const algorithm *which, collective kind)
 {
     plan_verdict verdict;
-    plan *p = proven_plan(which, (plan_call){kind, 6, 0}, &verdict);
+    plan *p = proven_plan(which, (plan_call){kind, 6, 0, NULL}, &verdict);
     int fused = 0;
 
     for (uint32_t i = 0; i < p->step_count; i++)
@@ -153,7 +153,7 @@ static void two_shot_reduces_into_the_next_ranks_slot(void **state)
 {
     enum { SIZE = 5 };
     plan_verdict verdict;
-    plan *p = proven_plan(named("two_shot"), (plan_call){COLLECTIVE_ALLREDUCE, SIZE, 0}, &verdict);
+    plan *p = proven_plan(named("two_shot"), (plan_call){COLLECTIVE_ALLREDUCE, SIZE, 0, NULL}, &verdict);
     int reduces = 0;
 
     (void)state;
@@ -178,9 +178,10 @@ static void algorithms_have_their_shapes(void **state)
     (void)state;
     for (int size = 3; size <= 20; size++) {
         plan_verdict verdict;
-        plan *ring = proven_plan(named("two_way_ring"), (plan_call){COLLECTIVE_ALLREDUCE, size, 0}, &verdict);
-        plan *trees =
-            proven_plan(named("double_binary_tree"), (plan_call){COLLECTIVE_BROADCAST, size, 1}, &verdict);
+        plan *ring =
+            proven_plan(named("two_way_ring"), (plan_call){COLLECTIVE_ALLREDUCE, size, 0, NULL}, &verdict);
+        plan *trees = proven_plan(named("double_binary_tree"),
+                                  (plan_call){COLLECTIVE_BROADCAST, size, 1, NULL}, &verdict);
 
         for (const plan_step *step = ring->steps; step < ring->steps + ring->step_count; step++) {
             if (step->kind == STEP_WAIT)
@@ -217,7 +218,7 @@ static void a_lacking_collective_is_refused(void **state)
     plan *p;
 
     (void)state;
-    assert_fails(algorithm_build(named("chain"), &(plan_call){COLLECTIVE_ALLTOALL, 4, 0}, &p),
+    assert_fails(algorithm_build(named("chain"), &(plan_call){COLLECTIVE_ALLTOALL, 4, 0, NULL}, &p),
                  TUTTI_ERR_UNSUPPORTED, "chain has no alltoall; it has: allreduce reduce broadcast barrier");
 }
 

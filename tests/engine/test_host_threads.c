@@ -15,7 +15,7 @@ static uint32_t relay_of(const char *name, collective kind, int size)
     plan *p;
 
     assert_ok(algorithm_parse(name, &set));
-    assert_ok(algorithm_build(algorithm_table[__builtin_ctz(set)], &(plan_call){kind, size, 0}, &p));
+    assert_ok(algorithm_build(algorithm_table[__builtin_ctz(set)], &(plan_call){kind, size, 0, NULL}, &p));
     assert_ok(plan_resolve(p));
     assert_ok(host_program_compile(p, 0, &program));
     uint32_t relay = program->relay;

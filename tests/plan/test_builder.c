@@ -12,7 +12,7 @@ static plan *build(collective kind, int size, part_fn *part)
 {
     plan *p = NULL;
 
-    assert_ok(plan_build(&(plan_call){kind, size, 0}, part, &p));
+    assert_ok(plan_build(&(plan_call){kind, size, 0, NULL}, part, &p));
     return p;
 }
 
@@ -231,14 +231,14 @@ static void mistakes_are_named(void **state)
 
     (void)state;
     for (mistake = 0; mistake < (int)COUNT_OF(reports); mistake++)
-        assert_fails(plan_build(&(plan_call){COLLECTIVE_ALLREDUCE, 2, 0}, make_mistake, &p), TUTTI_ERR_PLAN,
-                     reports[mistake]);
-    assert_fails(plan_build(&(plan_call){COLLECTIVE_REDUCE, 0, 0}, make_mistake, &p), TUTTI_ERR_ARGUMENT,
-                 "no reduce has 0 ranks");
-    assert_fails(plan_build(&(plan_call){COLLECTIVE_SEND, 3, 0}, make_mistake, &p), TUTTI_ERR_ARGUMENT,
+        assert_fails(plan_build(&(plan_call){COLLECTIVE_ALLREDUCE, 2, 0, NULL}, make_mistake, &p),
+                     TUTTI_ERR_PLAN, reports[mistake]);
+    assert_fails(plan_build(&(plan_call){COLLECTIVE_REDUCE, 0, 0, NULL}, make_mistake, &p),
+                 TUTTI_ERR_ARGUMENT, "no reduce has 0 ranks");
+    assert_fails(plan_build(&(plan_call){COLLECTIVE_SEND, 3, 0, NULL}, make_mistake, &p), TUTTI_ERR_ARGUMENT,
                  "no send has 3 ranks");
-    assert_fails(plan_build(&(plan_call){COLLECTIVE_REDUCE, 2, 2}, make_mistake, &p), TUTTI_ERR_ARGUMENT,
-                 "no reduce of 2 ranks has the root 2");
+    assert_fails(plan_build(&(plan_call){COLLECTIVE_REDUCE, 2, 2, NULL}, make_mistake, &p),
+                 TUTTI_ERR_ARGUMENT, "no reduce of 2 ranks has the root 2");
     assert_null(p);
 }
 

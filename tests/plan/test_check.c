@@ -83,7 +83,7 @@ static tutti_status check(collective kind, int size, const char *parts, plan_ver
     plan *p = NULL;
 
     script = parts;
-    assert_ok(plan_build(&(plan_call){kind, size, 0}, follow_script, &p));
+    assert_ok(plan_build(&(plan_call){kind, size, 0, NULL}, follow_script, &p));
     tutti_status status = plan_check(p, verdict);
     plan_destroy(p);
     return status;

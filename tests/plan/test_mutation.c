@@ -89,14 +89,14 @@ static plan *random_plan(uint64_t *random, const char **name)
 {
     for (;;) {
         int which = (int)below(random, (size_t)algorithm_count + 1);
-        plan_call call = {(collective)below(random, COLLECTIVE_COUNT), 2 + (int)below(random, 5), 0};
+        plan_call call = {(collective)below(random, COLLECTIVE_COUNT), 2 + (int)below(random, 5), 0, NULL};
         plan *p;
 
         if (collective_table[call.kind].rooted)
             call.root = (int)below(random, (size_t)call.size);
         *name = which < algorithm_count ? algorithm_table[which]->name : "zero_copy";
         if (which < algorithm_count ? algorithm_build(algorithm_table[which], &call, &p) == TUTTI_OK
-                                    : plan_build(&(plan_call){COLLECTIVE_ALLREDUCE, call.size, 0},
+                                    : plan_build(&(plan_call){COLLECTIVE_ALLREDUCE, call.size, 0, NULL},
                                                  zero_copy_allreduce, &p) == TUTTI_OK)
             return p;
     }
@@ -294,8 +294,8 @@ static void shipped_plans_run_right(void **state)
                 plan_verdict verdict;
                 if (kind == COLLECTIVE_SEND && size != 2)
                     continue;
-                assert_ok(
-                    algorithm_build(algorithm_table[which], &(plan_call){(collective)kind, size, root}, &p));
+                assert_ok(algorithm_build(algorithm_table[which],
+                                          &(plan_call){(collective)kind, size, root, NULL}, &p));
                 assert_ok(plan_check(p, &verdict));
                 assert_true(always_right(p, &verdict, &random));
                 plan_destroy(p);
