@@ -14,7 +14,7 @@ typedef struct tutti_device tutti_device;
 typedef struct tutti_stream tutti_stream;
 typedef struct tutti_event tutti_event;
 
-typedef enum { TUTTI_DEVICE_CPU = 0, TUTTI_DEVICE_CUDA = 1 } tutti_device_kind;
+typedef enum { TUTTI_DEVICE_CPU = 0, TUTTI_DEVICE_CUDA = 1, TUTTI_DEVICE_OPENCL = 2 } tutti_device_kind;
 
 typedef struct {
     size_t size;
@@ -23,6 +23,12 @@ typedef struct {
     tutti_device_kind kind;
     int compute_units; /* usable CPUs, or multiprocessors */
     uint64_t memory_bytes;
+    char platform[64]; /* OpenCL's; else empty */
+    char version[64];  /* "OpenCL 3.0 CUDA", "compute capability 9.0"; empty for the CPU */
+    int is_gpu, has_float64;
+    uint64_t allocation_bytes; /* the most that one tutti_malloc can give */
+    /* A kernel's limits, which are 0 for the CPU: a group's items and local memory, and constant memory. */
+    uint64_t group_items, local_bytes, constant_bytes;
 } tutti_device_info;
 
 /* How many devices this process can open. Device 0 is the CPU. */

@@ -13,6 +13,7 @@ typedef struct {
 } copy_end;
 
 typedef struct stream_ops stream_ops;
+typedef struct kernel_ops kernel_ops;
 
 struct device_backend {
     const char *name;
@@ -38,6 +39,9 @@ struct device_backend {
 
     /* Without these, the device's streams are host queues. */
     const stream_ops *streams;
+
+    /* Without these, the device runs no kernel source. */
+    const kernel_ops *kernels;
 };
 
 /* A point in a stream. It is recorded again only when nobody else refers to it, so whoever holds a reference
