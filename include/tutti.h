@@ -14,6 +14,7 @@
 #include "tutti/device.h"
 #include "tutti/dsm.h"
 #include "tutti/gemm.h"
+#include "tutti/kernel.h"
 #include "tutti/status.h"
 #include "tutti/types.h"
 
