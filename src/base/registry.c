@@ -32,7 +32,7 @@ typedef struct range_table {
     } slots[];
 } range_table;
 
-atomic_size_t registry_size;
+atomic_size_t registry_size, registry_guarded;
 
 static atomic_size_t version;
 static range_table *_Atomic current;
@@ -151,6 +151,7 @@ static tutti_status insert(const address_range *range)
     STORE(table->slots[place].entry, entry);
     STORE(registry_size, size + 1);
     version++;
+    registry_guarded += range->kind == RANGE_GUARDED;
     return TUTTI_OK;
 }
 
@@ -174,6 +175,7 @@ static void erase(registry_entry *entry)
         copy_slot(table, i - 1, table, i);
     STORE(registry_size, size - 1);
     version++;
+    registry_guarded -= entry->kind == RANGE_GUARDED;
     entry->next_spare = spare_entries;
     spare_entries = entry;
 }
@@ -213,4 +215,32 @@ void registry_unpin(registry_entry *entry)
     if (--entry->pins == 0)
         pthread_cond_broadcast(&unpinned);
     pthread_mutex_unlock(&lock);
+}
+
+bool registry_is_pinned(const void *address)
+{
+    pthread_mutex_lock(&lock);
+    const registry_entry *entry = search(address);
+    bool pinned = entry && entry->pins;
+    pthread_mutex_unlock(&lock);
+    return pinned;
+}
+
+void registry_await_unpinned(const void *address)
+{
+    pthread_mutex_lock(&lock);
+    for (const registry_entry *entry = search(address); entry && entry->pins; entry = search(address))
+        pthread_cond_wait(&unpinned, &lock);
+    pthread_mutex_unlock(&lock);
+}
+
+tutti_status registry_hold(const void *address, size_t bytes, bool writes, range_hold **hold)
+{
+    address_range range;
+
+    *hold = NULL;
+    if (!bytes || !LOAD(registry_guarded) || !registry_find(address, &range) || range.kind != RANGE_GUARDED)
+        return TUTTI_OK;
+    range_keeper *keeper = range.owner;
+    return keeper->hold(keeper, address, bytes, writes, hold);
 }

@@ -8,7 +8,8 @@
 
 #include "tutti/device.h"
 
-typedef enum { RANGE_ALLOCATION, RANGE_SHARED, RANGE_VIEW } range_kind;
+/* The owner of a RANGE_GUARDED starts with a range_keeper. */
+typedef enum { RANGE_ALLOCATION, RANGE_SHARED, RANGE_VIEW, RANGE_GUARDED } range_kind;
 
 typedef struct {
     char *start;
@@ -35,5 +36,33 @@ bool registry_find(const void *address, address_range *range);
 typedef struct registry_entry registry_entry;
 registry_entry *registry_pin(const void *address);
 void registry_unpin(registry_entry *entry);
+
+/* Whether queued work uses the range that holds `address`; and a wait until none does. */
+bool registry_is_pinned(const void *address);
+void registry_await_unpinned(const void *address);
+
+/* A guarded range's pages come and go. Loads and stores bring them in, but the kernel and drivers can't, and
+ * a load has no way to report a failure. So a call first holds the part that it uses. */
+typedef struct range_hold {
+    void (*end)(struct range_hold *hold, tutti_stream *stream);
+} range_hold;
+
+typedef struct range_keeper {
+    tutti_status (*hold)(struct range_keeper *keeper, const void *address, size_t bytes, bool writes,
+                         range_hold **hold);
+} range_keeper;
+
+/* How many ranges are guarded; with none, callers skip holding. */
+extern atomic_size_t registry_guarded;
+
+/* Gives null for other memory, for zero bytes and on failure. The bytes lie within their range. */
+tutti_status registry_hold(const void *address, size_t bytes, bool writes, range_hold **hold);
+
+/* Ends a hold after the work on `stream`; at once if that is null. Ignores a null hold. */
+static inline void registry_let_go(range_hold *hold, tutti_stream *stream)
+{
+    if (hold)
+        hold->end(hold, stream);
+}
 
 #endif

@@ -27,6 +27,12 @@
     X(CACHE_DIR, TEXT, "", "",                                                                               \
       "where compiled kernels are kept; by default $XDG_CACHE_HOME/tutti or ~/.cache/tutti")                 \
     X(HOST_TIMEOUT, SECONDS, "10", "", "seconds in which no rank of another host answers before it is lost") \
+    X(DSM_CACHE, SIZE, "0", "",                                                                              \
+      "the most that a host caches of a shared memory; 0 is a quarter of its memory")                        \
+    X(DSM_DEVICE_CACHE, SIZE, "0", "",                                                                       \
+      "the most that a rank keeps of closed views on a device; 0 is an eighth of its memory")                \
+    X(DSM_FAULTS, CHOICE, "auto", "auto|userfaultfd|mprotect",                                               \
+      "how shared memory notices accesses; naming a way applies it on one host too")                         \
     X(RANK, TEXT, "", "", "set by `tutti run`: this process's rank")                                         \
     X(SIZE, TEXT, "", "", "set by `tutti run`: the number of ranks")                                         \
     X(JOB, TEXT, "", "", "set by `tutti run`: where the ranks meet")

@@ -233,3 +233,10 @@ void trace_end(trace_track track)
     event_start('E', track, clock_now());
     event_finish(NULL, NULL, NULL);
 }
+
+void trace_counter(trace_track track, const char *name, uint64_t value)
+{
+    event_start('C', track, clock_now());
+    text_add(&pending, ",\"args\":{\"value\":%llu}", (unsigned long long)value);
+    event_finish(name, NULL, NULL);
+}

@@ -27,6 +27,9 @@ void trace_end(trace_track track);
 /* A span that has already ended, between two readings of clock_now. */
 void trace_span(trace_track track, const char *name, double start, double end);
 
+/* A new value of a quantity, which is drawn as a graph under the track's rank. */
+void trace_counter(trace_track track, const char *name, uint64_t value);
+
 /* Also happens ten times a second, when the buffer fills, and at exit. */
 void trace_flush(void);
 
