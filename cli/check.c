@@ -12,12 +12,15 @@
 #include "plan/fault.h"
 #include "transport/arena.h"
 
-enum { EVERY_ROOT_UP_TO = 64, NAME_WIDTH = 18, CELL_WIDTH = 7 };
+enum { EVERY_ROOT_UP_TO = 64, SWEEP_UP_TO = 24, NAME_WIDTH = 18, CELL_WIDTH = 7 };
 
 typedef struct {
     algorithm_set algorithms;
     bool collectives[COLLECTIVE_COUNT];
     bool sizes[MAX_RANKS + 1];
+    bool sweeps; /* over the patterns of hosts */
+    const char *hosts_text;
+    uint16_t hosts[MAX_RANKS];
 } request;
 
 /* Of one algorithm's form of one collective. */
@@ -91,24 +94,41 @@ static tutti_status choose_collective(const char *name, request *asked)
     return serving ? TUTTI_OK : algorithm_refuse(lacking, kind);
 }
 
+static tutti_status choose_sizes(const char *sizes, request *asked)
+{
+    int size;
+
+    if (!asked->hosts_text)
+        return parse_sizes(sizes ? sizes : "1..64", asked->sizes);
+    if (sizes)
+        return error_set(TUTTI_ERR_ARGUMENT, "--hosts fixes the number of ranks, so leave out -n");
+    TRY(hosts_parse("--hosts", asked->hosts_text, MAX_RANKS, asked->hosts, &size));
+    asked->sizes[size] = true;
+    return TUTTI_OK;
+}
+
 static tutti_status read_request(int argc, char **argv, request *asked)
 {
-    const char *algorithm_name = NULL, *collective_name = NULL, *sizes = "1..64";
+    const char *algorithm_name = NULL, *collective_name = NULL, *sizes = NULL;
     const option options[] = {
         {'a', "algorithm", "NAME", "only this algorithm", .string = &algorithm_name},
         {'c', "collective", "NAME", "only this collective", .string = &collective_name},
         {'n', "ranks", "COUNTS", "N, A..B or a comma list of those, up to 1024 (default 1..64)",
          .string = &sizes},
+        {0, "hosts", "HOSTS", "only these hosts: 3+2+1, 4x8 (4 hosts of 8), or each rank's, as in 0,1,0,1",
+         .string = &asked->hosts_text},
     };
     const syntax form = {
-        "[--algorithm NAME] [--collective NAME] [-n COUNTS]",
+        "[--algorithm NAME] [--collective NAME] [-n COUNTS | --hosts HOSTS]",
         "Proves that the algorithms' plans have no deadlock, no race, nothing out of bounds and no wrong\n"
         "result, under every schedule, in place or not. Up to 64 ranks it takes every root; beyond, the\n"
-        "first two, the middle and the last. Exit status: 0 proven, 1 a fault, 2 unusable input.",
+        "first two, the middle and the last. Without -n and --hosts it also takes up to 24 ranks on hosts\n"
+        "of several patterns. Exit status: 0 proven, 1 a fault, 2 unusable input.",
         options, ARRAY_LENGTH(options), 0};
 
     options_parse(&form, argc, argv);
-    TRY(parse_sizes(sizes, asked->sizes));
+    TRY(choose_sizes(sizes, asked));
+    asked->sweeps = !sizes && !asked->hosts_text;
     asked->algorithms = (1U << algorithm_count) - 1;
     if (algorithm_name)
         TRY(algorithm_parse(algorithm_name, &asked->algorithms));
@@ -148,20 +168,67 @@ static tutti_status prove_call(const algorithm *which, const plan_call *call, ou
     return TUTTI_OK;
 }
 
+/* Hosts of 1, 2, 3 and 4 consecutive ranks, of 3+2+1 again and again, and three that take ranks in turn. */
+enum { PATTERN_UNEQUAL = 4, PATTERN_IN_TURN, PATTERNS };
+
+static void lay_pattern(int pattern, int size, uint16_t *hosts)
+{
+    for (int rank = 0; rank < size; rank++)
+        hosts[rank] = (uint16_t)(pattern == PATTERN_IN_TURN   ? rank % 3
+                                 : pattern == PATTERN_UNEQUAL ? rank / 6 * 3 + (rank % 6 > 2) + (rank % 6 > 4)
+                                                              : rank / (pattern + 1));
+}
+
+static bool spans_hosts(const uint16_t *hosts, int size)
+{
+    while (size > 0 && hosts[size - 1] == 0)
+        size--;
+    return size > 0;
+}
+
+/* For every root. `hosts` may be one host. */
+static tutti_status prove_roots(const algorithm *which, plan_call call, const uint16_t *hosts,
+                                outcome *result)
+{
+    call.hosts = spans_hosts(hosts, call.size) ? hosts : NULL;
+    for (call.root = 0; call.root < call.size; call.root++) {
+        tutti_status status =
+            takes_root(call.kind, call.size, call.root) ? prove_call(which, &call, result) : TUTTI_OK;
+        if (status == TUTTI_OK)
+            continue;
+        char words[256];
+        text where = text_start(words, sizeof words);
+        for (int rank = 0; call.hosts && rank < call.size; rank++)
+            text_add(&where, "%s%d", rank ? "," : " on the hosts ", hosts[rank]);
+        return error_set(status, "%s %s, %d ranks%s, root %d: %s", which->name,
+                         collective_table[call.kind].name, call.size, words, call.root, tutti_last_error());
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status prove_size(const request *asked, const algorithm *which, plan_call call, outcome *result)
+{
+    uint16_t hosts[SWEEP_UP_TO];
+
+    TRY(prove_roots(which, call, asked->hosts, result));
+    for (int pattern = 0; pattern < PATTERNS && asked->sweeps && call.size <= SWEEP_UP_TO; pattern++) {
+        lay_pattern(pattern, call.size, hosts);
+        if (spans_hosts(hosts, call.size))
+            TRY(prove_roots(which, call, hosts, result));
+    }
+    return TUTTI_OK;
+}
+
 /* Stops at the first failure, which is the one with the fewest ranks. */
 static void prove_form(const request *asked, const algorithm *which, collective kind, outcome *result)
 {
     for (int size = 1; size <= MAX_RANKS && which->forms[kind].build; size++) {
-        for (int root = 0; root < size && asked->sizes[size]; root++) {
-            if (!takes_root(kind, size, root))
-                continue;
-            tutti_status status = prove_call(which, &(plan_call){kind, size, root, NULL}, result);
-            if (status != TUTTI_OK) {
-                error_save(&result->failure,
-                           error_set(status, "%s %s, %d ranks, root %d: %s", which->name,
-                                     collective_table[kind].name, size, root, tutti_last_error()));
-                return;
-            }
+        tutti_status status = asked->sizes[size]
+                                  ? prove_size(asked, which, (plan_call){.kind = kind, .size = size}, result)
+                                  : TUTTI_OK;
+        if (status != TUTTI_OK) {
+            error_save(&result->failure, status);
+            return;
         }
     }
 }
@@ -220,7 +287,7 @@ static void prove_algorithm(const request *asked, const algorithm *which, totals
 
 static void print_sizes(const bool *sizes)
 {
-    const char *separator = "";
+    const char *separator = "-n ";
 
     for (int size = 1; size <= MAX_RANKS; size++) {
         if (!sizes[size])
@@ -254,8 +321,13 @@ int command_check(int argc, char **argv)
         return complain(EXIT_FAULT, "faulty plans: %zu", sum.faults);
     if (sum.unfinished)
         return complain(EXIT_USAGE, "plans that could not be checked: %zu", sum.unfinished);
-    printf("\n%zu plan%s proven, for -n ", sum.plans, sum.plans == 1 ? "" : "s");
-    print_sizes(asked.sizes);
+    printf("\n%zu plan%s proven, for ", sum.plans, sum.plans == 1 ? "" : "s");
+    if (asked.hosts_text)
+        printf("--hosts %s", asked.hosts_text);
+    else
+        print_sizes(asked.sizes);
+    if (asked.sweeps)
+        printf(", and up to %d ranks on several hosts", SWEEP_UP_TO);
     printf(".%s\n", sum.any_order ? " * leaves the canonical order; other reductions keep it."
                     : sum.reduces ? " Every reduction keeps the canonical order."
                                   : "");

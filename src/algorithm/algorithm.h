@@ -2,7 +2,7 @@
 #ifndef ALGORITHM_ALGORITHM_H
 #define ALGORITHM_ALGORITHM_H
 
-#include "plan/plan.h"
+#include "algorithm/hosts.h"
 
 typedef struct plan_builder plan_builder;
 
@@ -15,6 +15,15 @@ typedef struct {
     double partial; /* partial sums read from or written to scratch; 8- and 16-bit floats' are wider */
 } algorithm_cost;
 
+/* What a plan costs the network. Amounts are blocks through the busiest host's link, in its busier direction.
+ */
+typedef struct {
+    double hops;     /* between hosts, on the longest chain; 0 where the plan is not meant for a network */
+    double messages; /* of the busiest rank: one for each slice and each rank of another host that reads it */
+    double elements, partial;
+    double ranks; /* of the host, which share that traffic */
+} network_cost;
+
 /* One algorithm's form of one collective, for two ranks or more. All share the plan of a lone rank. */
 typedef struct {
     void (*build)(plan_builder *builder, const plan_call *call, int rank);
@@ -25,6 +34,8 @@ typedef struct {
 typedef struct {
     const char *name, *alias, *summary;
     bool recycles; /* its allreduce writes over the cache lines that it has just read, which costs no miss */
+    bool layered;  /* it is made for several hosts, and its forms' costs are those inside one */
+    network_cost (*network)(const host_survey *hosts, collective kind); /* null: chosen on one host only */
     algorithm_form forms[COLLECTIVE_COUNT]; /* `build` is null for a collective that it does not suit */
 } algorithm;
 

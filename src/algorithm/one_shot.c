@@ -125,27 +125,27 @@ static void send(plan_builder *builder, const plan_call *call, int rank)
         plan_copy(builder, output_slice(0), plan_receive(builder, call->root));
 }
 
-static algorithm_cost cost_all_read_all(int size)
+algorithm_cost cost_all_read_all(int size)
 {
     return (algorithm_cost){1, size - 1, size, 0};
 }
 
-static algorithm_cost cost_root_reads_all(int size)
+algorithm_cost cost_root_reads_all(int size)
 {
     return (algorithm_cost){1, size - 1, size - 1, 0};
 }
 
-static algorithm_cost cost_exchange(int size)
+algorithm_cost cost_exchange(int size)
 {
     return (algorithm_cost){1, size - 1, 2 * (size - 1), 0};
 }
 
-static algorithm_cost cost_one_block(int size)
+algorithm_cost cost_one_block(int size)
 {
     return (algorithm_cost){1, 1, size > 1, 0};
 }
 
-static algorithm_cost cost_scatter(int size)
+algorithm_cost cost_direct_scatter(int size)
 {
     return (algorithm_cost){1, 1, size - 1, 0};
 }
@@ -155,10 +155,20 @@ static algorithm_cost cost_barrier(int size)
     return (algorithm_cost){1, size - 1, 0, 0};
 }
 
+static network_cost cost_between(const host_survey *s, collective kind)
+{
+    double remote = s->size - s->fewest;
+
+    if (collective_table[kind].rooted)
+        return (network_cost){1, remote, remote, 0, 1};
+    return (network_cost){1, remote, s->pairs, 0, s->most};
+}
+
 const algorithm algorithm_one_shot = {
     .name = "one_shot",
     .alias = "direct",
     .summary = "every rank reads what it needs from every other, in one hop",
+    .network = cost_between,
     .forms =
         {
             [COLLECTIVE_ALLREDUCE] = {allreduce, cost_all_read_all, false},
@@ -167,7 +177,7 @@ const algorithm algorithm_one_shot = {
             [COLLECTIVE_BROADCAST] = {broadcast, cost_one_block, false},
             [COLLECTIVE_ALLGATHER] = {allgather, cost_all_read_all, false},
             [COLLECTIVE_GATHER] = {gather, cost_root_reads_all, false},
-            [COLLECTIVE_SCATTER] = {scatter, cost_scatter, false},
+            [COLLECTIVE_SCATTER] = {scatter, cost_direct_scatter, false},
             [COLLECTIVE_ALLTOALL] = {alltoall, cost_exchange, false},
             [COLLECTIVE_BARRIER] = {barrier, cost_barrier, false},
             [COLLECTIVE_SEND] = {send, cost_one_block, false},

@@ -19,7 +19,10 @@
     X(ring)               \
     X(two_way_ring)       \
     X(double_binary_tree) \
-    X(chain)
+    X(chain)              \
+    X(hierarchical)       \
+    X(hierarchical_short) \
+    X(hierarchical_any)
 
 #define X(name) extern const algorithm algorithm_##name;
 ALGORITHM_LIST(X)
@@ -118,6 +121,17 @@ plan_slice binomial_deal(plan_builder *builder, const plan_call *call, int rank)
 
 /* The barrier in which runs of 1, 2, 4... ranks hear of their neighbours. */
 void butterfly_barrier(plan_builder *builder, const plan_call *call, int rank);
+
+/* The costs of one_shot's and two_shot's forms, which are also those of the hierarchical ones inside a host.
+ */
+algorithm_cost cost_all_read_all(int size);
+algorithm_cost cost_root_reads_all(int size);
+algorithm_cost cost_exchange(int size);
+algorithm_cost cost_one_block(int size);
+algorithm_cost cost_direct_scatter(int size);
+algorithm_cost cost_split_allreduce(int size);
+algorithm_cost cost_split_reduce(int size);
+algorithm_cost cost_central_barrier(int size);
 
 /* Costs that several algorithms have: log2(size) hops, to move nothing or to gather a block of each rank. */
 algorithm_cost cost_doubling_barrier(int size);

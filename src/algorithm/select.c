@@ -12,6 +12,12 @@
 #define SECONDS_PER_BYTE 1e-10
 #define CONTEXT_SWITCH_SECONDS 3e-6
 
+/* A network of about 20 Gbit/s, under TCP. A rank spends time on each message, and on each byte. */
+#define NETWORK_HOP_SECONDS 10e-6
+#define MESSAGE_SECONDS 5e-6
+#define LINK_SECONDS_PER_BYTE 4e-10
+#define RANK_SECONDS_PER_BYTE 2e-10
+
 #define RECYCLED_SHARE 0.6
 
 /* An engine repeats a plan over windows of about this much scratch traffic. */
@@ -108,23 +114,50 @@ static double predict(const algorithm_cost *cost, const selection_facts *facts, 
            sharing * bytes * SECONDS_PER_BYTE;
 }
 
+/* Rounds overlap, so hops count once. */
+static double predict_network(const network_cost *cost, tutti_dtype dtype, size_t count)
+{
+    const dtype_info *type = &dtype_table[dtype];
+    double bytes =
+        (double)count * (cost->elements * (double)type->bytes + cost->partial * (double)type->wide_bytes);
+
+    return cost->hops * NETWORK_HOP_SECONDS + cost->messages * MESSAGE_SECONDS +
+           bytes * (LINK_SECONDS_PER_BYTE + RANK_SECONDS_PER_BYTE / cost->ranks);
+}
+
+/* Infinite for an algorithm that is not meant for such hosts. */
+static double predict_algorithm(const algorithm *which, const selection_facts *facts,
+                                const host_survey *hosts, collective kind, tutti_dtype dtype, size_t count)
+{
+    algorithm_cost cost = which->forms[kind].cost(which->layered ? (int)fmax(hosts->most, 2) : facts->size);
+
+    if (which->recycles && kind == COLLECTIVE_ALLREDUCE)
+        cost.moved *= RECYCLED_SHARE;
+    if (hosts->hosts == 1)
+        return which->layered ? INFINITY : predict(&cost, facts, dtype, count);
+
+    network_cost network = which->network ? which->network(hosts, kind) : (network_cost){0};
+    return network.hops > 0 ? predict(&cost, facts, dtype, count) + predict_network(&network, dtype, count)
+                            : INFINITY;
+}
+
 tutti_status selection_choose(const selection_policy *policy, const selection_facts *facts, collective kind,
                               tutti_dtype dtype, size_t block_count, int *chosen)
 {
     algorithm_set forced = policy->forced[kind];
-    double best = INFINITY;
+    host_survey hosts = {.size = facts->size, .hosts = 1, .fewest = facts->size, .most = facts->size};
+    double best = NAN;
 
     if (forced)
         TRY(check_serves(forced, kind));
+    if (facts->hosts && kind != COLLECTIVE_SEND)
+        TRY(hosts_survey(facts->hosts, facts->size, &hosts));
     for (int i = 0; i < algorithm_count; i++) {
         const algorithm_form *form = &algorithm_table[i]->forms[kind];
         if (!form->build || (forced ? !(forced >> i & 1) : form->any_order && !policy->any_order))
             continue;
-        algorithm_cost cost = form->cost(facts->size);
-        if (algorithm_table[i]->recycles && kind == COLLECTIVE_ALLREDUCE)
-            cost.moved *= RECYCLED_SHARE;
-        double seconds = predict(&cost, facts, dtype, block_count);
-        if (seconds < best) {
+        double seconds = predict_algorithm(algorithm_table[i], facts, &hosts, kind, dtype, block_count);
+        if (isnan(best) || seconds < best) {
             best = seconds;
             *chosen = i;
         }

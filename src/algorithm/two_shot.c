@@ -2,11 +2,12 @@
 #include "algorithm/parts.h"
 
 /* The result overwrites the slot that the next rank staged: the owner has just read those cache lines, so
- * that is much faster than a fresh slot. */
-static plan_slice reduce_own_piece(plan_builder *builder, int rank, int size)
+ * that is much faster than a fresh slot. Another host's slot is no such lines. */
+static plan_slice reduce_own_piece(plan_builder *builder, const plan_call *call, int rank)
 {
+    int size = call->size, next = rank_after(rank, 1, size);
     const plan_slice *shares = direct_exchange(builder, rank, size);
-    plan_slice result = shares[rank_after(rank, 1, size)];
+    plan_slice result = plan_same_host(call, rank, next) ? shares[next] : plan_slot(builder);
 
     plan_reduce(builder, result, shares, size);
     return result;
@@ -15,7 +16,7 @@ static plan_slice reduce_own_piece(plan_builder *builder, int rank, int size)
 static void allreduce(plan_builder *builder, const plan_call *call, int rank)
 {
     plan_pieces(builder, call->size);
-    plan_slice result = reduce_own_piece(builder, rank, call->size);
+    plan_slice result = reduce_own_piece(builder, call, rank);
     plan_copy(builder, output_slice(rank), result);
     direct_share(builder, rank, call->size, result);
 }
@@ -28,7 +29,7 @@ static void reduce(plan_builder *builder, const plan_call *call, int rank)
     if (rank == call->root)
         plan_reduce(builder, result, direct_exchange(builder, rank, call->size), call->size);
     else
-        result = reduce_own_piece(builder, rank, call->size);
+        result = reduce_own_piece(builder, call, rank);
     direct_collect(builder, call, rank, result);
 }
 
@@ -80,12 +81,12 @@ static void barrier(plan_builder *builder, const plan_call *call, int rank)
         plan_notify(builder, peer);
 }
 
-static algorithm_cost cost_allreduce(int size)
+algorithm_cost cost_split_allreduce(int size)
 {
     return (algorithm_cost){2, 2 * (size - 1), (3.0 * (size - 1) + 1) / size, 0};
 }
 
-static algorithm_cost cost_reduce(int size)
+algorithm_cost cost_split_reduce(int size)
 {
     return (algorithm_cost){2, 2 * (size - 1), 3.0 * (size - 1) / size, 0};
 }
@@ -95,9 +96,16 @@ static algorithm_cost cost_broadcast(int size)
     return (algorithm_cost){size > 2 ? 2 : 1, size - 1, 1, 0};
 }
 
-static algorithm_cost cost_barrier(int size)
+algorithm_cost cost_central_barrier(int size)
 {
     return (algorithm_cost){2, size - 1, 0, 0};
+}
+
+static network_cost cost_between(const host_survey *s, collective kind)
+{
+    if (kind != COLLECTIVE_ALLREDUCE)
+        return (network_cost){0};
+    return (network_cost){2, 2 * (s->size - s->fewest), 2 * s->pairs / s->size, 0, s->most};
 }
 
 const algorithm algorithm_two_shot = {
@@ -105,11 +113,12 @@ const algorithm algorithm_two_shot = {
     .alias = "direct",
     .summary = "each rank gets one piece directly, and gives the result to all",
     .recycles = true,
+    .network = cost_between,
     .forms =
         {
-            [COLLECTIVE_ALLREDUCE] = {allreduce, cost_allreduce, false},
-            [COLLECTIVE_REDUCE] = {reduce, cost_reduce, false},
+            [COLLECTIVE_ALLREDUCE] = {allreduce, cost_split_allreduce, false},
+            [COLLECTIVE_REDUCE] = {reduce, cost_split_reduce, false},
             [COLLECTIVE_BROADCAST] = {broadcast, cost_broadcast, false},
-            [COLLECTIVE_BARRIER] = {barrier, cost_barrier, false},
+            [COLLECTIVE_BARRIER] = {barrier, cost_central_barrier, false},
         },
 };

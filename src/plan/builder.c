@@ -7,9 +7,10 @@
 #include "plan/fault.h"
 #include "plan/message.h"
 
-/* The slot that holds a copy of an input or output slice, if `epoch` is the builder's. */
+/* The slot that holds a copy of an input, output or received slice, if `epoch` is the builder's. */
 typedef struct {
     uint32_t epoch, slot;
+    bool rewritten; /* a received slice, by this rank, so that it need not be copied */
 } staged_slice;
 
 struct plan_builder {
@@ -23,8 +24,15 @@ struct plan_builder {
     size_t step_capacity, operand_capacity, send_capacity;
     staged_slice *staged[PLAN_SCRATCH];
     size_t staged_length;
+    staged_slice *received; /* by receive of the rank in hand, where there are several hosts */
+    size_t received_capacity;
+    uint32_t first_receive;
     uint32_t epoch; /* changes with the rank and the lane */
     plan_slice *workspace;
+    struct {
+        void *memory;
+        size_t bytes;
+    } notes[PLAN_NOTES];
 };
 
 #define refuse(builder, ...)                                            \
@@ -95,9 +103,12 @@ static plan_slice with_rank(const plan_builder *builder, plan_slice slice)
     return slice.rank == PLAN_OWN_RANK ? slice_of(builder->rank, slice) : slice;
 }
 
-/* Null but for the rank's own input and output. */
+/* Null but for the rank's own input and output, and among hosts for what it has received. */
 static staged_slice *staged_entry(const plan_builder *builder, plan_slice slice)
 {
+    if (slice.buffer == BUFFER_RECEIVED && builder->received && builder->status == TUTTI_OK &&
+        slice.index >= builder->first_receive && slice.index < builder->receive_count)
+        return &builder->received[slice.index - builder->first_receive];
     if (slice.buffer >= PLAN_SCRATCH || slice.rank != builder->rank || slice.index >= builder->staged_length)
         return NULL;
     return &builder->staged[slice.buffer][slice.index];
@@ -116,7 +127,7 @@ static void add_transfer(plan_builder *builder, plan_source source, step_kind ki
         operands[i + 1] = with_rank(builder, inputs[i]);
     staged_slice *outdated = staged_entry(builder, operands[0]);
     if (outdated)
-        outdated->epoch = 0;
+        *outdated = (staged_slice){.rewritten = true};
 }
 
 void plan_copy_at(plan_builder *builder, plan_source source, plan_slice to, plan_slice from)
@@ -182,6 +193,22 @@ plan_slice *plan_workspace(plan_builder *builder)
     return builder->workspace;
 }
 
+void *plan_notes(plan_builder *builder, int note, size_t bytes)
+{
+    if (note < 0 || note >= PLAN_NOTES || (builder->notes[note].memory && bytes > builder->notes[note].bytes))
+        refuse(builder, "rank %d asks for %zu bytes of note %d; notes go from 0 to %d, and never grow",
+               builder->rank, bytes, note, PLAN_NOTES - 1);
+    if (builder->status != TUTTI_OK)
+        return NULL;
+    if (!builder->notes[note].memory) {
+        builder->notes[note].memory = calloc(size_max(bytes, 1), 1);
+        builder->notes[note].bytes = bytes;
+    }
+    if (!builder->notes[note].memory)
+        builder->status = error_no_memory("a plan");
+    return builder->notes[note].memory;
+}
+
 static void cut_blocks(plan_builder *builder, uint32_t pieces)
 {
     const collective_info *info = &collective_table[builder->plan->call.kind];
@@ -215,20 +242,29 @@ void plan_pieces(plan_builder *builder, int pieces)
                pieces, builder->plan->pieces);
 }
 
-plan_slice plan_stage_at(plan_builder *builder, plan_source source, plan_slice slice)
+/* Makes `slice` one that `reader` can get from this rank. */
+static plan_slice stage_for(plan_builder *builder, plan_source source, plan_slice slice, int reader)
 {
-    slice = with_rank(builder, slice);
-    if (slice.buffer >= PLAN_SCRATCH)
-        return slice;
+    const plan_call *call = &builder->plan->call;
 
+    slice = with_rank(builder, slice);
     staged_slice *staged = staged_entry(builder, slice);
+    if (slice.buffer >= PLAN_SCRATCH &&
+        (!staged || staged->rewritten ||
+         (plan_same_host(call, builder->rank, slice.rank) && plan_same_host(call, builder->rank, reader))))
+        return slice;
     if (staged && staged->epoch == builder->epoch)
         return slice_of(builder->rank, scratch_slice((int)staged->slot));
     plan_slice slot = plan_slot(builder);
     plan_copy_at(builder, source, slot, slice);
     if (staged)
-        *staged = (staged_slice){builder->epoch, slot.index};
+        *staged = (staged_slice){builder->epoch, slot.index, false};
     return slot;
+}
+
+plan_slice plan_stage_at(plan_builder *builder, plan_source source, plan_slice slice)
+{
+    return stage_for(builder, source, slice, builder->rank);
 }
 
 static bool accept_peer(plan_builder *builder, plan_source source, const char *action, int peer)
@@ -251,7 +287,7 @@ void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slic
                                sizeof *builder->sends);
     if (!accept_peer(builder, source, "sends to", peer))
         return;
-    slice = plan_stage_at(builder, source, slice);
+    slice = stage_for(builder, source, slice, peer);
     if (!shares) {
         plan_signal_at(builder, source);
     } else if (p->step_count > steps_before) {
@@ -272,8 +308,16 @@ void plan_notify_at(plan_builder *builder, plan_source source, int peer)
 
 plan_slice plan_receive_at(plan_builder *builder, plan_source source, int peer)
 {
-    if (accept_peer(builder, source, "receives from", peer))
+    size_t own = builder->receive_count - builder->first_receive;
+
+    if (builder->plan->call.hosts)
+        builder->received =
+            make_room(builder, builder->received, &builder->received_capacity, own + 1, sizeof(staged_slice));
+    if (accept_peer(builder, source, "receives from", peer)) {
         add_control(builder, source, STEP_RECEIVE, peer, builder->receive_count);
+        if (builder->received)
+            builder->received[own] = (staged_slice){0};
+    }
     return (plan_slice){.rank = peer, .index = builder->receive_count++, .buffer = BUFFER_RECEIVED};
 }
 
@@ -288,6 +332,12 @@ static tutti_status accept_call(const plan_call *call)
     if (call->root < 0 || call->root >= (info->rooted ? call->size : 1))
         return error_set(TUTTI_ERR_ARGUMENT, "no %s of %d ranks has the root %d", info->name, call->size,
                          call->root);
+    for (int rank = 0, hosts = 0; call->hosts && rank < call->size; rank++) {
+        if (call->hosts[rank] > hosts)
+            return error_set(TUTTI_ERR_ARGUMENT, "rank %d is on host %d, but no rank before it is on host %d",
+                             rank, call->hosts[rank], hosts);
+        hosts += call->hosts[rank] == hosts;
+    }
     return TUTTI_OK;
 }
 
@@ -308,12 +358,16 @@ tutti_status plan_build(const plan_call *call, void (*part)(plan_builder *, cons
         builder.status = error_no_memory("a plan");
     for (; builder.rank < call->size && builder.status == TUTTI_OK; builder.rank++) {
         own_part(&builder)->first_step = p->step_count;
+        builder.first_receive = builder.receive_count;
         plan_lane(&builder, 0);
         part(&builder, call, builder.rank);
     }
     if (builder.status == TUTTI_OK)
         builder.status = messages_pair(p, builder.sends, builder.send_count, builder.receive_count);
 
+    for (int note = 0; note < PLAN_NOTES; note++)
+        free(builder.notes[note].memory);
+    free(builder.received);
     free(builder.sends);
     free(builder.staged[PLAN_INPUT]);
     free(builder.workspace);

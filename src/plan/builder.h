@@ -5,6 +5,8 @@
 #ifndef PLAN_BUILDER_H
 #define PLAN_BUILDER_H
 
+#include <stddef.h>
+
 #include "plan/plan.h"
 
 typedef struct plan_builder plan_builder;
@@ -18,6 +20,11 @@ void plan_pieces(plan_builder *builder, int pieces);
 
 /* An array of as many slices as there are ranks, for the algorithm's own notes. Always the same one. */
 plan_slice *plan_workspace(plan_builder *builder);
+
+/* Memory that starts as zeros and lasts until the plan is built, so that all ranks' parts can share a table.
+ * The first call for a `note`, from 0 to PLAN_NOTES - 1, fixes its size. Null after a failure. */
+enum { PLAN_NOTES = 8 };
+void *plan_notes(plan_builder *builder, int note, size_t bytes);
 
 /* Slices. Each is of the rank whose step names it, unless slice_of says otherwise. */
 
@@ -83,11 +90,14 @@ void plan_depend_at(plan_builder *builder, plan_source source, uint32_t mark);
 /* Messages, which are made of those steps. Data is pulled: the sender has it in scratch and signals, and
  * the receiver reads it there. A rank's k-th receive from a peer pairs with that peer's k-th send to it. */
 
-/* Returns `slice` if it lies in any rank's scratch. Else copies it to a slot, once, and returns that. */
+/* Returns `slice` if it lies in any rank's scratch. Else, or if it was received from another host, copies it
+ * to a slot, once, and returns that. */
 #define plan_stage(builder, slice) plan_stage_at(builder, PLAN_HERE, slice)
 plan_slice plan_stage_at(plan_builder *builder, plan_source source, plan_slice slice);
 
-/* Stages `slice` and hands it to `peer`, without waiting. Consecutive sends share one signal. */
+/* Stages `slice` and hands it to `peer`, without waiting. Consecutive sends share one signal.
+ * Between hosts data travels from the rank that wrote it. So a received slice that leaves the host is first
+ * copied too, and takes the way that the sends describe. */
 #define plan_send(builder, peer, slice) plan_send_at(builder, PLAN_HERE, peer, slice)
 void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slice slice);
 

@@ -69,6 +69,11 @@ typedef struct {
     const uint16_t *hosts;
 } plan_call;
 
+static inline bool plan_same_host(const plan_call *call, int rank, int peer)
+{
+    return !call->hosts || call->hosts[rank] == call->hosts[peer];
+}
+
 typedef struct {
     plan_call call;
     uint32_t pieces;

@@ -114,6 +114,9 @@ static void check_properties(const algorithm *which, collective kind)
             canonical &= verdict.canonical;
         }
     }
+    plan_verdict verdict;
+    plan_destroy(proven_plan(which, (plan_call){kind, 6, 0, (const uint16_t[]){0, 0, 0, 1, 1, 2}}, &verdict));
+    canonical &= verdict.canonical;
     assert_int_equal(which->forms[kind].any_order, !canonical);
 }
 
