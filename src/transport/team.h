@@ -29,6 +29,7 @@ typedef struct {
     bool host_only;         /* its device is the CPU */
     unsigned char card[16]; /* which card, if the device engine can run on it; else zeros */
     uint64_t scratch_bytes;
+    uint64_t tuning; /* the digest of its tuning table, or 0 */
     cpu_set_t cpus;
 } member_facts;
 

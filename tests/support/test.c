@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "transport/net.h"
+
 #include "base/hash.h"
 
 void test_check_status(tutti_status got, tutti_status want, const char *text, const char *file, int line)
@@ -29,4 +31,14 @@ void test_require_cuda(void)
         exit(77);
     }
     tutti_device_close(device);
+}
+
+void test_require_network(void)
+{
+    const char *version;
+
+    if (net_check(&version)) {
+        printf("skipped: %s\n", tutti_last_error());
+        exit(77);
+    }
 }

@@ -27,4 +27,7 @@ uint64_t test_random(uint64_t *state);
 /* Exits as skipped, with a message, on a machine without a CUDA card. */
 void test_require_cuda(void);
 
+/* The same without UCX. */
+void test_require_network(void);
+
 #endif
