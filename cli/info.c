@@ -10,6 +10,7 @@
 #include "components.h"
 #include "device/cpu/reduce.h"
 #include "device/device.h"
+#include "device/opencl/opencl.h"
 #include "environment.h"
 #include "json.h"
 #include "options.h"
@@ -47,19 +48,57 @@ static const char *setting_problem(setting which)
     return NULL;
 }
 
+static void print_bytes(const char *before, uint64_t bytes, const char *after)
+{
+    char buffer[32];
+    text amount = text_start(buffer, sizeof buffer);
+
+    text_add_bytes(&amount, bytes);
+    printf("%s%s%s", before, buffer, after);
+}
+
+static const char *processor_of(size_t index)
+{
+    const tutti_device *device = device_at(index);
+
+    if (device->info.is_gpu)
+        return "GPU";
+    if (device->info.kind == TUTTI_DEVICE_OPENCL && (opencl_of(device)->type & OCL_DEVICE_TYPE_CPU))
+        return "CPU";
+    return index ? "accelerator" : "CPU";
+}
+
 static void print_devices(void)
 {
     tutti_device_info info;
 
     printf("\nDevices\n");
     for (size_t i = 0; describe_device(i, &info); i++) {
-        char buffer[32];
-        text memory = text_start(buffer, sizeof buffer);
-        text_add_bytes(&memory, info.memory_bytes);
-        printf("  %-10s%s, %d %s%s, %s\n", info.name, info.model, info.compute_units,
-               info.kind == TUTTI_DEVICE_CPU ? "CPU" : "multiprocessor", info.compute_units == 1 ? "" : "s",
-               buffer);
+        const char *unit = info.kind == TUTTI_DEVICE_CPU    ? "CPU"
+                           : info.kind == TUTTI_DEVICE_CUDA ? "multiprocessor"
+                                                            : "compute unit";
+        printf("  %-10s%s, %d %s%s", info.name, info.model, info.compute_units, unit,
+               info.compute_units == 1 ? "" : "s");
+        print_bytes(", ", info.memory_bytes, "\n");
+        if (info.kind == TUTTI_DEVICE_CPU)
+            continue;
+        printf("%12s%s%s%s, %s, %s float64\n", "", processor_of(i), *info.platform ? " of the platform " : "",
+               info.platform, info.version, info.has_float64 ? "with" : "no");
+        printf("%12sat most: %llu items a group", "", (unsigned long long)info.group_items);
+        print_bytes(", ", info.local_bytes, " local");
+        print_bytes(", ", info.constant_bytes, " constant");
+        print_bytes(", ", info.allocation_bytes, " an allocation\n");
     }
+}
+
+static void print_platforms(void)
+{
+    opencl_platform_facts platform;
+
+    for (size_t i = 0; opencl_platform_list(i, &platform); i++)
+        printf("%s  %s, by %s: %u device%s\n      %s\n", i ? "" : "\nOpenCL platforms\n", platform.name,
+               platform.vendor, platform.device_count, platform.device_count == 1 ? "" : "s",
+               platform.version);
 }
 
 static void print_topology(const topology *machine)
@@ -117,6 +156,7 @@ static void print_report(const topology *machine)
 {
     printf("tutti %s\n", tutti_version());
     print_devices();
+    print_platforms();
     print_topology(machine);
     print_components("Back ends", probe_backend);
     print_components("Libraries", probe_library);
@@ -135,6 +175,30 @@ static void write_devices(json_writer *json)
         json_string(json, "model", info.model);
         json_integer(json, "compute_units", info.compute_units);
         json_integer(json, "memory_bytes", (int64_t)info.memory_bytes);
+        json_string(json, "processor", processor_of(i));
+        json_string(json, "platform", *info.platform ? info.platform : NULL);
+        json_string(json, "version", *info.version ? info.version : NULL);
+        json_bool(json, "float64", info.has_float64);
+        json_integer(json, "allocation_bytes", (int64_t)info.allocation_bytes);
+        json_integer(json, "group_items", (int64_t)info.group_items);
+        json_integer(json, "local_bytes", (int64_t)info.local_bytes);
+        json_integer(json, "constant_bytes", (int64_t)info.constant_bytes);
+        json_end_object(json);
+    }
+    json_end_array(json);
+}
+
+static void write_platforms(json_writer *json)
+{
+    opencl_platform_facts platform;
+
+    json_begin_array(json, "opencl_platforms");
+    for (size_t i = 0; opencl_platform_list(i, &platform); i++) {
+        json_begin_object(json, NULL);
+        json_string(json, "name", platform.name);
+        json_string(json, "vendor", platform.vendor);
+        json_string(json, "version", platform.version);
+        json_integer(json, "device_count", platform.device_count);
         json_end_object(json);
     }
     json_end_array(json);
@@ -229,6 +293,7 @@ static void write_report(const topology *machine)
     json_integer(&json, "format", FORMAT_VERSION);
     json_string(&json, "version", tutti_version());
     write_devices(&json);
+    write_platforms(&json);
     write_topology(&json, machine);
     write_components(&json, "backends", probe_backend);
     write_components(&json, "libraries", probe_library);

@@ -21,32 +21,56 @@ typedef struct {
     char name[32]; /* what tutti_device_open takes */
     char model[128];
     tutti_device_kind kind;
-    int compute_units; /* usable CPUs, or multiprocessors */
+    int compute_units; /* usable CPUs, multiprocessors, or OpenCL's compute units */
     uint64_t memory_bytes;
     char platform[64]; /* OpenCL's; else empty */
     char version[64];  /* "OpenCL 3.0 CUDA", "compute capability 9.0"; empty for the CPU */
     int is_gpu, has_float64;
-    uint64_t allocation_bytes; /* the most that one tutti_malloc can give */
+    uint64_t allocation_bytes; /* the most that one tutti_malloc may ask for */
     /* A kernel's limits, which are 0 for the CPU: a group's items and local memory, and constant memory. */
     uint64_t group_items, local_bytes, constant_bytes;
 } tutti_device_info;
 
-/* How many devices this process can open. Device 0 is the CPU. */
+/* How many devices this process can open. Device 0 is the CPU; CUDA's follow, then OpenCL's. This starts
+ * every driver, which the process's forked children then can't use. */
 TUTTI_API size_t tutti_device_count(void);
 
 /* Describes device `index` of tutti_device_count without opening it. The caller sets info->size. */
 TUTTI_API tutti_status tutti_device_list(size_t index, tutti_device_info *info);
 
-/* Opens "cpu", "cuda" (the first card) or "cuda:N". Memory, streams and events keep their device alive, so
- * it may be closed before them. */
+/* Opens "cpu", "cuda:N" or "opencl:N"; without a number, or as "opencl:gpu" or "opencl:cpu", the first of its
+ * kind. Memory, streams and events keep their device alive, so it may be closed before them. */
 TUTTI_API tutti_status tutti_device_open(const char *name, tutti_device **device);
 TUTTI_API tutti_status tutti_device_describe(const tutti_device *device, tutti_device_info *info);
 TUTTI_API void tutti_device_close(tutti_device *device);
 
-/* Memory aligned to at least 64 bytes, with undefined contents. Zero bytes give a null pointer. */
+/* A cl_device_id of the caller's cl_context as a device, which retains both until it is closed. The same pair
+ * gives the same device. Its name from tutti_device_describe opens it too, as a rank's device for instance;
+ * one that has been opened so stays open for the life of the process. */
+TUTTI_API tutti_status tutti_device_wrap_opencl(void *context, void *device_id, tutti_device **device);
+
+/* Memory aligned to at least 64 bytes, with undefined contents. Zero bytes give a null pointer. An OpenCL
+ * device's pointers allow arithmetic like any others. */
 TUTTI_API tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **pointer);
 
-/* Frees memory from tutti_malloc, after Tutti's queued work that uses it. Ignores null. */
+/* Host memory that the device's kernels can use too, and that a card copies at the speed of its bus. Cards of
+ * other ranks on the host reach it as well, so a CPU rank gains from asking "cpu" for it. A forked child
+ * shares it with its parent. */
+TUTTI_API tutti_status tutti_malloc_pinned(tutti_device *device, size_t bytes, void **pointer);
+
+/* Memory for the CPU and the device's kernels in turn, which moves to whichever uses it. On an OpenCL device
+ * with memory of its own, a kernel that is given any part of a pinned or managed allocation takes all of it,
+ * and nothing else may use the allocation until that kernel has run. */
+TUTTI_API tutti_status tutti_malloc_managed(tutti_device *device, size_t bytes, void **pointer);
+
+/* A caller's cl_mem as a pointer, valid on every device of its context. The buffer is retained until
+ * tutti_free unwraps it. */
+TUTTI_API tutti_status tutti_memory_wrap(tutti_device *device, void *native, void **pointer);
+
+/* The cl_mem, borrowed, and the offset in it that a pointer to an OpenCL device's memory stands for. */
+TUTTI_API tutti_status tutti_memory_native(const void *pointer, void **native, size_t *offset);
+
+/* Frees memory from any of the above, after Tutti's queued work that uses it. Ignores null. */
 TUTTI_API void tutti_free(void *pointer);
 
 /* Copies between any two kinds of memory. The ranges must not overlap. With a stream, both must live until
@@ -56,10 +80,11 @@ TUTTI_API tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tu
 /* A queue of work that runs in order, beside the caller. A CPU stream has a thread of its own. */
 TUTTI_API tutti_status tutti_stream_create(tutti_device *device, tutti_stream **stream);
 
-/* Borrows the caller's cudaStream_t (null is the default stream), which must outlive the wrapper. */
+/* Borrows the caller's cudaStream_t (null is the default stream) or in-order cl_command_queue, which must
+ * outlive the wrapper. */
 TUTTI_API tutti_status tutti_stream_wrap(tutti_device *device, void *native, tutti_stream **stream);
 
-/* The cudaStream_t behind a stream; null for a CPU stream. */
+/* The cudaStream_t or cl_command_queue behind a stream; null for a CPU stream. */
 TUTTI_API void *tutti_stream_native(tutti_stream *stream);
 
 /* Work queued on `later` from now on runs after the work already on `earlier`. Any two devices. */

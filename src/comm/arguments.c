@@ -34,7 +34,7 @@ tutti_status arguments_locate(request *r, const tutti_comm *comm, plan_buffer bu
                                  buffer_names[buffer], bytes)
                      : TUTTI_OK;
     TRY(memory_locate(buffer_names[buffer], r->buffers[buffer], bytes, &home));
-    if (home && home != comm->settings.device)
+    if (home && !device_reaches(comm->settings.device, home))
         return error_set(TUTTI_ERR_ARGUMENT,
                          "%s is memory of %s, but this rank's device is %s (see tutti_config.device)",
                          buffer_names[buffer], home->info.name, comm->settings.device->info.name);

@@ -18,17 +18,36 @@ typedef struct kernel_ops kernel_ops;
 struct device_backend {
     const char *name;
 
+    /* Its drivers start only for a program that names it or lists all devices, and "auto" passes it over. */
+    bool on_request;
+
     /* Called once. Gives at least one device, with its index, uuid and info (but for the size and name)
      * filled in, or else the reason why there is none. The array lasts as long as the process. */
     tutti_status (*discover)(tutti_device **devices, int *count);
 
+    /* Optional, after `discover`. Whether "NAME:word" is a name of the back end's; the device is null if
+     * this machine has none of that name. */
+    bool (*find)(const char *word, tutti_device **device);
+
     /* Optional. Called before the device's first use, until it has succeeded once. */
     tutti_status (*open)(tutti_device *device);
+
+    /* For wrapped devices, when their last reference goes. */
+    void (*close)(tutti_device *device);
 
     tutti_status (*allocate)(tutti_device *device, size_t bytes, void **pointer);
     void (*release)(tutti_device *device, void *pointer, size_t bytes);
 
-    /* As memory_copy. One end is on `device`; the other is on the host or a device of this back end. */
+    /* Optional. Lets the device's kernels and copies reach pages from shareable_allocate. `unpin` also
+     * releases the pages, once queued work is done with them. */
+    tutti_status (*pin)(tutti_device *device, void *pointer, size_t bytes);
+    void (*unpin)(tutti_device *device, void *pointer, size_t bytes);
+
+    /* Optional: pinned memory serves where it is missing. The memory goes to `release`. */
+    tutti_status (*allocate_managed)(tutti_device *device, size_t bytes, void **pointer);
+
+    /* As memory_copy. One end is on `device`; the other is on the host, or a device of this back end with the
+     * same domain. */
     tutti_status (*copy)(tutti_device *device, void *to, const void *from, size_t bytes);
 
     /* Optional, for a driver that can tell its own pointers from others. `notice` is told of a library that
@@ -81,6 +100,15 @@ extern const device_backend *const device_backends[];
 tutti_status device_open_index(const device_backend *backend, int index, tutti_device **device);
 
 const stream_ops *device_stream_ops(const tutti_device *device);
+
+/* Retains a device unless its last reference has gone. */
+bool device_revive(tutti_device *device);
+
+/* Makes the device's memory known to all calls, and to tutti_free. On failure it releases the memory. */
+tutti_status memory_register(tutti_device *device, void *start, size_t bytes);
+
+/* A stream's task that waits for a mark of any device, and releases it. */
+tutti_status mark_await_task(void *mark);
 
 void mark_retain(stream_mark *mark);
 void mark_release(stream_mark *mark);

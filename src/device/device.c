@@ -11,8 +11,9 @@
 #include "device/backend.h"
 #include "device/cpu/cpu.h"
 #include "device/cuda/card.h"
+#include "device/opencl/unit.h"
 
-const device_backend *const device_backends[] = {&cpu_backend, &cuda_backend, NULL};
+const device_backend *const device_backends[] = {&cpu_backend, &cuda_backend, &opencl_backend, NULL};
 
 enum { BACKEND_CPU = 0, BACKEND_COUNT = ARRAY_LENGTH(device_backends) - 1 };
 
@@ -37,6 +38,8 @@ static void name_devices(size_t backend, const discovery *found)
         text name = text_start(device->info.name, sizeof device->info.name);
         device->backend = device_backends[backend];
         device->info.size = sizeof device->info;
+        if (!device->info.allocation_bytes)
+            device->info.allocation_bytes = device->info.memory_bytes;
         text_add(&name, "%s", device->backend->name);
         if (backend != BACKEND_CPU)
             text_add(&name, ":%d", i);
@@ -87,8 +90,7 @@ tutti_device *device_cpu(void)
     return discover(BACKEND_CPU)->devices;
 }
 
-/* Device `index` in tutti_device_list's order, or null. Loads no back end beyond its own. */
-static tutti_device *device_at(size_t index)
+tutti_device *device_at(size_t index)
 {
     for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
         const discovery *found = discover(backend);
@@ -152,66 +154,121 @@ tutti_status device_open_index(const device_backend *backend, int index, tutti_d
     return open_device(&discover(position)->devices[index], device);
 }
 
-/* Reads "cuda" or "cuda:1", whatever its case. */
-static bool parse_name(const char *name, size_t *backend, unsigned long *index)
+/* The back end that "cuda" or "cuda:1" names, whatever its case; else BACKEND_COUNT. */
+static size_t backend_of(const char *name)
 {
-    size_t length = strcspn(name, ":");
-    char *end;
+    size_t length = strcspn(name, ":"), backend = 0;
 
-    *index = 0;
-    if (name[length]) {
-        *index = strtoul(name + length + 1, &end, 10);
-        if (!isdigit((unsigned char)name[length + 1]) || *end)
-            return false;
-    }
-    for (*backend = 0; *backend < BACKEND_COUNT; ++*backend) {
-        const char *known = device_backends[*backend]->name;
-        if (strlen(known) == length && !strncasecmp(name, known, length))
-            return true;
-    }
-    return false;
+    while (backend < BACKEND_COUNT && (strlen(device_backends[backend]->name) != length ||
+                                       strncasecmp(name, device_backends[backend]->name, length) != 0))
+        backend++;
+    return backend;
 }
 
-static tutti_status refuse_name(tutti_status status, const char *name, const char *reason)
+/* False for a malformed name. The device is null if this machine lacks it. */
+static bool find_device(size_t backend, const char *name, tutti_device **device)
+{
+    const char *colon = strchr(name, ':'), *word = colon ? colon + 1 : "0";
+    const discovery *found = discover(backend);
+    char *end;
+    unsigned long index = strtoul(word, &end, 10);
+
+    if (!isdigit((unsigned char)*word) || *end)
+        return device_backends[backend]->find && device_backends[backend]->find(word, device);
+    *device = index < (unsigned long)found->count ? &found->devices[index] : NULL;
+    return true;
+}
+
+/* A program that tries for a card and settles for the CPU must not start other drivers just for these words.
+ */
+static tutti_status refuse_name(tutti_status status, const char *name, const saved_error *absence)
 {
     char data[ERROR_TEXT_BYTES];
     text present = text_start(data, sizeof data);
+    bool absent = absence && absence->status;
 
-    for (size_t i = 0; device_at(i); i++)
-        text_add(&present, "%s%s", i ? ", " : "", device_at(i)->info.name);
+    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
+        if (absent && device_backends[backend]->on_request && !discoveries[backend].done) {
+            text_add(&present, ", and may have %s devices", device_backends[backend]->name);
+            continue;
+        }
+        const discovery *found = discover(backend);
+        for (int i = 0; i < found->count; i++)
+            text_add(&present, "%s%s", present.length ? ", " : "", found->devices[i].info.name);
+    }
     return error_set(status, "no device \"%.200s\": this machine has %s (see `tutti info`)%s%s", name, data,
-                     *reason ? "; " : "", reason);
+                     absent ? "; " : "", absent ? absence->text : "");
 }
 
 tutti_status tutti_device_open(const char *name, tutti_device **device)
 {
-    size_t backend;
-    unsigned long index;
+    tutti_device *found;
 
     if (!name || !device)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_open: the %s is null",
                          name ? "place for the device" : "name");
-    if (!parse_name(name, &backend, &index))
-        return refuse_name(TUTTI_ERR_ARGUMENT, name, "");
-    const discovery *found = discover(backend);
-    if (index >= (unsigned long)found->count)
-        return refuse_name(TUTTI_ERR_DEVICE, name, found->absence.text);
+    size_t backend = backend_of(name);
+    if (backend == BACKEND_COUNT || !find_device(backend, name, &found))
+        return refuse_name(TUTTI_ERR_ARGUMENT, name, NULL);
+    if (!found)
+        return refuse_name(TUTTI_ERR_DEVICE, name, &discover(backend)->absence);
     device_notice_drivers();
-    return open_device(&found->devices[index], device);
+    TRY(open_device(found, device));
+    device_retain(found);
+    return TUTTI_OK;
 }
 
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device)
 {
     if (!name || strcasecmp(name, "auto") != 0)
         return tutti_device_open(name, device);
-    size_t cards = tutti_device_count() - 1;
-    return open_device(device_at(cards ? 1 + (size_t)turn % cards : 0), device);
+    for (size_t backend = BACKEND_CPU + 1; backend < BACKEND_COUNT; backend++) {
+        const discovery *found = device_backends[backend]->on_request ? NULL : discover(backend);
+        if (found && found->count)
+            return open_device(&found->devices[(size_t)turn % (size_t)found->count], device);
+    }
+    return open_device(device_cpu(), device);
 }
 
-/* A device stays open: loaded kernels and other processes' mapped memory live in its context. */
+void device_retain(tutti_device *device)
+{
+    if (device->wrapped)
+        atomic_fetch_add_explicit(&device->references, 1, memory_order_relaxed);
+}
+
+bool device_revive(tutti_device *device)
+{
+    int references = device->references;
+
+    while (references && !atomic_compare_exchange_weak(&device->references, &references, references + 1))
+        continue;
+    return references || !device->wrapped;
+}
+
+void device_release(tutti_device *device)
+{
+    if (!device->wrapped || atomic_fetch_sub_explicit(&device->references, 1, memory_order_acq_rel) != 1)
+        return;
+    for (device_listener *listener = atomic_exchange(&device->listeners, NULL), *next; listener;
+         listener = next) {
+        next = listener->next;
+        listener->closed(listener);
+    }
+    device->backend->close(device);
+}
+
+void device_listen(tutti_device *device, device_listener *listener)
+{
+    listener->next = device->listeners;
+    while (device->wrapped && !atomic_compare_exchange_weak(&device->listeners, &listener->next, listener))
+        continue;
+}
+
+/* Other devices stay open: loaded kernels and other processes' mapped memory live in their contexts. */
 void tutti_device_close(tutti_device *device)
 {
-    (void)device;
+    if (device)
+        device_release(device);
 }
 
 typedef struct {

@@ -11,19 +11,29 @@
 
 typedef struct device_backend device_backend;
 
-/* A process has one of these per device, so pointers can be compared. */
+/* Told once that a wrapped device has gone, so that what was kept for it can go too. */
+typedef struct device_listener {
+    void (*closed)(struct device_listener *listener);
+    struct device_listener *next;
+} device_listener;
+
+/* A process has one of these per device, and never frees or reuses it, so pointers can be compared. */
 struct tutti_device {
     const device_backend *backend;
-    int index; /* among its back end's devices */
+    int index; /* among its back end's devices; -1 if it is wrapped */
     tutti_device_info info;
-    unsigned char uuid[16]; /* the same in every process of a host; zeros for the CPU */
+    unsigned char uuid[16]; /* a CUDA card's, the same in every process of a host; else zeros */
     void *state;            /* the back end's */
-    atomic_bool opened;     /* a device, once open, stays so for the life of the process */
+    void *domain;           /* null, or what the devices that share its memory have in common */
+    atomic_bool opened;     /* a device that is not wrapped stays open for the life of the process */
+    bool wrapped;           /* a caller's, which Tutti lets go of with the last reference */
+    atomic_int references;
+    device_listener *_Atomic listeners;
 };
 
 struct tutti_stream {
     tutti_device *device;
-    void *native; /* a CUstream, or the CPU back end's queue */
+    void *native; /* a CUstream, a cl_command_queue, or the CPU back end's queue */
     void *state;  /* the back end's */
     bool borrowed;
     atomic_int references;
@@ -33,10 +43,26 @@ struct tutti_stream {
 
 tutti_device *device_cpu(void);
 
-/* Opens `name`. For "auto" that is card `turn` modulo the number of cards, or the CPU if there is none. */
+/* Device `index` in tutti_device_list's order, perhaps not open; or null. Loads no back end beyond its own.
+ */
+tutti_device *device_at(size_t index);
+
+/* These do nothing for a device that is not wrapped. */
+void device_retain(tutti_device *device);
+void device_release(tutti_device *device);
+void device_listen(tutti_device *device, device_listener *listener);
+
+/* Whether `device` can use as its own the memory that memory_locate gives as `owner`'s. */
+static inline bool device_reaches(const tutti_device *device, const tutti_device *owner)
+{
+    return device == owner || (device && owner && device->domain && device->domain == owner->domain);
+}
+
+/* Opens `name`. For "auto" that is CUDA card `turn` modulo the number of cards, or the CPU if there is none.
+ */
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device);
 
-/* The kinds of device that this build knows: "cpu", "cuda". */
+/* The kinds of device that this build knows: "cpu", "cuda", "opencl". */
 size_t device_backend_count(void);
 const char *device_backend_name(size_t index);
 

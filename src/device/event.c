@@ -22,6 +22,14 @@ void mark_release(stream_mark *mark)
     free(mark);
 }
 
+tutti_status mark_await_task(void *mark)
+{
+    tutti_status status = device_stream_ops(((stream_mark *)mark)->device)->mark_wait(mark);
+
+    mark_release(mark);
+    return status;
+}
+
 tutti_status tutti_event_create(tutti_device *device, tutti_event **event)
 {
     if (!device || !event)
@@ -31,6 +39,7 @@ tutti_status tutti_event_create(tutti_device *device, tutti_event **event)
     if (!made)
         return error_no_memory("an event");
     made->device = device;
+    device_retain(device);
     *event = made;
     return TUTTI_OK;
 }
@@ -114,7 +123,9 @@ tutti_status tutti_event_elapsed(tutti_event *start, tutti_event *end, double *s
 
 void tutti_event_destroy(tutti_event *event)
 {
-    if (event)
-        mark_release(event->mark);
+    if (!event)
+        return;
+    mark_release(event->mark);
+    device_release(event->device);
     free(event);
 }

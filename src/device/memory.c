@@ -6,22 +6,40 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "device/backend.h"
+#include "device/shareable.h"
+
+typedef tutti_status (*allocator)(tutti_device *device, size_t bytes, void **pointer);
+
+static tutti_status refuse_size(const tutti_device *device, size_t bytes)
+{
+    char data[ERROR_TEXT_BYTES];
+    text message = text_start(data, sizeof data);
+    const tutti_device_info *info = &device->info;
+
+    text_add(&message, "out of memory on %s: can't allocate %zu bytes (", info->name, bytes);
+    text_add_bytes(&message, bytes);
+    text_add(&message, "); it has ");
+    text_add_bytes(&message, info->memory_bytes);
+    text_add(&message, " in all");
+    if (info->allocation_bytes && info->allocation_bytes < size_min(bytes, info->memory_bytes)) {
+        text_add(&message, ", and gives at most ");
+        text_add_bytes(&message, info->allocation_bytes);
+        text_add(&message, " at once");
+    }
+    return error_set(TUTTI_ERR_MEMORY, "%s", data);
+}
+
+static tutti_status allocate_with(allocator allocate, tutti_device *device, size_t bytes, void **pointer)
+{
+    /* Back ends round sizes up, which must not wrap. */
+    tutti_status status = bytes > PTRDIFF_MAX ? TUTTI_ERR_MEMORY : allocate(device, bytes, pointer);
+
+    return status == TUTTI_ERR_MEMORY ? refuse_size(device, bytes) : status;
+}
 
 tutti_status memory_allocate(tutti_device *device, size_t bytes, void **pointer)
 {
-    /* Back ends round sizes up, which must not wrap. */
-    tutti_status status =
-        bytes > PTRDIFF_MAX ? TUTTI_ERR_MEMORY : device->backend->allocate(device, bytes, pointer);
-
-    if (status != TUTTI_ERR_MEMORY)
-        return status;
-    char data[ERROR_TEXT_BYTES];
-    text message = text_start(data, sizeof data);
-    text_add(&message, "out of memory on %s: can't allocate %zu bytes (", device->info.name, bytes);
-    text_add_bytes(&message, bytes);
-    text_add(&message, "); it has ");
-    text_add_bytes(&message, device->info.memory_bytes);
-    return error_set(status, "%s in all", data);
+    return allocate_with(device->backend->allocate, device, bytes, pointer);
 }
 
 void memory_release(tutti_device *device, void *pointer, size_t bytes)
@@ -29,25 +47,97 @@ void memory_release(tutti_device *device, void *pointer, size_t bytes)
     device->backend->release(device, pointer, bytes);
 }
 
-tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **pointer)
+static tutti_status allocate_pinned(tutti_device *device, size_t bytes, void **pointer)
 {
+    /* The pages come as they are touched, and pinning more than there are would get the process killed. */
+    if (bytes > device_cpu()->info.memory_bytes || shareable_allocate(bytes, pointer))
+        return refuse_size(device_cpu(), bytes);
+    tutti_status status = device->backend->pin ? device->backend->pin(device, *pointer, bytes) : TUTTI_OK;
+    if (status)
+        shareable_release(*pointer, bytes);
+    return status == TUTTI_ERR_MEMORY ? refuse_size(device, bytes) : status;
+}
+
+/* The owner of a RANGE_ALLOCATION. */
+typedef struct {
+    tutti_device *device;
+    bool pinned;
+} allocation;
+
+static void release_allocation(allocation origin, void *start, size_t bytes)
+{
+    if (!origin.pinned)
+        memory_release(origin.device, start, bytes);
+    else if (origin.device->backend->unpin)
+        origin.device->backend->unpin(origin.device, start, bytes);
+    else
+        shareable_release(start, bytes);
+}
+
+/* `home` is null for memory that the CPU can load and store. */
+static tutti_status register_allocation(allocation origin, tutti_device *home, void *start, size_t bytes)
+{
+    allocation *owner = malloc(sizeof *owner);
+
+    if (owner)
+        *owner = origin;
+    tutti_status status = owner ? registry_add(&(address_range){start, bytes, RANGE_ALLOCATION, home, owner})
+                                : error_no_memory("an address range");
+    if (status) {
+        free(owner);
+        release_allocation(origin, start, bytes);
+    }
+    return status;
+}
+
+tutti_status memory_register(tutti_device *device, void *start, size_t bytes)
+{
+    return register_allocation((allocation){device, false}, device, start, bytes);
+}
+
+typedef enum { MEMORY_OWN, MEMORY_PINNED, MEMORY_MANAGED } memory_kind;
+
+static tutti_status hand_out(const char *caller, memory_kind kind, tutti_device *device, size_t bytes,
+                             void **pointer)
+{
+    allocation origin = {device, false};
+    tutti_device *home = NULL;
     void *start = NULL;
 
     if (!device || !pointer)
-        return error_set(TUTTI_ERR_ARGUMENT, "tutti_malloc: the %s is null",
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: the %s is null", caller,
                          device ? "place for the pointer" : "device");
-    if (bytes) {
-        TRY(memory_allocate(device, bytes, &start));
-        address_range range = {start, bytes, RANGE_ALLOCATION, device == device_cpu() ? NULL : device,
-                               device};
-        tutti_status status = registry_add(&range);
-        if (status) {
-            memory_release(device, start, bytes);
-            return status;
-        }
+    if (!bytes) {
+        *pointer = NULL;
+        return TUTTI_OK;
     }
+    if (kind == MEMORY_OWN || (kind == MEMORY_MANAGED && device == device_cpu())) {
+        home = device == device_cpu() ? NULL : device;
+        TRY(memory_allocate(device, bytes, &start));
+    } else if (kind == MEMORY_MANAGED && device->backend->allocate_managed) {
+        TRY(allocate_with(device->backend->allocate_managed, device, bytes, &start));
+    } else {
+        origin.pinned = true;
+        TRY(allocate_pinned(device, bytes, &start));
+    }
+    TRY(register_allocation(origin, home, start, bytes));
     *pointer = start;
     return TUTTI_OK;
+}
+
+tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **pointer)
+{
+    return hand_out("tutti_malloc", MEMORY_OWN, device, bytes, pointer);
+}
+
+tutti_status tutti_malloc_pinned(tutti_device *device, size_t bytes, void **pointer)
+{
+    return hand_out("tutti_malloc_pinned", MEMORY_PINNED, device, bytes, pointer);
+}
+
+tutti_status tutti_malloc_managed(tutti_device *device, size_t bytes, void **pointer)
+{
+    return hand_out("tutti_malloc_managed", MEMORY_MANAGED, device, bytes, pointer);
 }
 
 void tutti_free(void *pointer)
@@ -62,7 +152,8 @@ void tutti_free(void *pointer)
         return;
     }
     registry_remove(pointer);
-    memory_release(range.owner, pointer, range.bytes);
+    release_allocation(*(allocation *)range.owner, pointer, range.bytes);
+    free(range.owner);
 }
 
 static tutti_status identify(copy_end *end, size_t *room)
@@ -155,7 +246,7 @@ tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tu
 
     if (!bytes)
         return TUTTI_OK;
-    if (from_device && from_device->backend != device->backend)
+    if (from_device && (from_device->backend != device->backend || from_device->domain != device->domain))
         return copy_through_host(to, to_device, from, from_device, bytes);
     return device->backend->copy(device, to, from, bytes);
 }

@@ -33,11 +33,13 @@ static tutti_status make_stream(const char *caller, tutti_device *device, void *
     atomic_init(&made->references, 1);
     pthread_mutex_init(&made->lock, NULL);
     tutti_status status = device_stream_ops(device)->create(made);
-    if (status)
+    if (status) {
         stream_release(made);
-    else
-        *stream = made;
-    return status;
+        return status;
+    }
+    device_retain(device);
+    *stream = made;
+    return TUTTI_OK;
 }
 
 tutti_status tutti_stream_create(tutti_device *device, tutti_stream **stream)
@@ -150,5 +152,6 @@ void tutti_stream_destroy(tutti_stream *stream)
         log_write(LOG_WARN, "a stream was destroyed with a failure that nobody had waited for: %s",
                   tutti_last_error());
     device_stream_ops(stream->device)->destroy(stream);
+    device_release(stream->device);
     stream_release(stream);
 }

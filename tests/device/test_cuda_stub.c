@@ -17,8 +17,8 @@ static void the_stub_counts_as_absent(void **state)
     assert_ok(tutti_memcpy(copy, "abc", sizeof copy, NULL));
     assert_string_equal(copy, "abc");
     assert_true(device_foreign_memory);
-    assert_int_equal(tutti_device_count(), 1);
     assert_fails(device_backend_check(1, &count), TUTTI_ERR_DEVICE, "toolkit's stub");
+    assert_int_equal(count, 0);
     assert_fails(tutti_device_open("cuda", &device), TUTTI_ERR_DEVICE, "toolkit's stub");
     assert_ok(device_open_for_rank("auto", 1, &device));
     assert_ptr_equal(device, device_cpu());

@@ -39,7 +39,28 @@ static void the_cpu_starts_no_driver_and_no_thread(void **state)
     tutti_device_close(device);
     assert_int_equal(thread_count(), threads);
     assert_null(dlopen("libcuda.so.1", RTLD_LAZY | RTLD_NOLOAD));
+    assert_null(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD));
     assert_false(device_foreign_memory);
+}
+
+static int card_count(void)
+{
+    int count = 0;
+
+    device_backend_check(1, &count);
+    return count;
+}
+
+static void only_asking_for_opencl_starts_it(void **state)
+{
+    tutti_device *device;
+
+    (void)state;
+    assert_ok(device_open_for_rank("auto", 0, &device));
+    if (!card_count())
+        assert_fails(tutti_device_open("cuda", &device), TUTTI_ERR_DEVICE,
+                     "cpu, and may have opencl devices");
+    assert_null(dlopen("libOpenCL.so.1", RTLD_LAZY | RTLD_NOLOAD));
 }
 
 static void every_listed_device_opens_by_its_name(void **state)
@@ -54,7 +75,9 @@ static void every_listed_device_opens_by_its_name(void **state)
         assert_ok(tutti_device_open(listed.name, &device));
         assert_ok(tutti_device_describe(device, &described));
         assert_string_equal(described.name, listed.name);
-        assert_int_equal(listed.kind, i ? TUTTI_DEVICE_CUDA : TUTTI_DEVICE_CPU);
+        assert_int_equal(listed.kind, !i                          ? TUTTI_DEVICE_CPU
+                                      : i <= (size_t)card_count() ? TUTTI_DEVICE_CUDA
+                                                                  : TUTTI_DEVICE_OPENCL);
         assert_true(listed.model[0] && listed.compute_units > 0 && listed.memory_bytes > 0);
         tutti_device_close(device);
     }
@@ -67,7 +90,7 @@ static void every_listed_device_opens_by_its_name(void **state)
 
 static void auto_deals_out_the_cards(void **state)
 {
-    int cards = (int)tutti_device_count() - 1;
+    int cards = card_count();
     tutti_device *device;
 
     (void)state;
@@ -97,8 +120,9 @@ static void a_back_end_has_devices_or_a_reason(void **state)
 
 static void an_unknown_name_lists_what_there_is(void **state)
 {
-    static const char *const malformed[] = {"",        "gpu",     "cuda:",    "cuda:-1",
-                                            "cuda: 0", "cuda:0x", "cpu,cuda", "%s%n"};
+    static const char *const malformed[] = {"",         "gpu",         "cuda:",    "cuda:-1",
+                                            "cuda: 0",  "cuda:0x",     "cpu,cuda", "%s%n",
+                                            "cuda:gpu", "opencl:fast", "opencl:"};
     tutti_device *device = NULL;
 
     (void)state;
@@ -173,6 +197,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_cpu_starts_no_driver_and_no_thread),
+        cmocka_unit_test(only_asking_for_opencl_starts_it),
         cmocka_unit_test(every_listed_device_opens_by_its_name),
         cmocka_unit_test(auto_deals_out_the_cards),
         cmocka_unit_test(a_back_end_has_devices_or_a_reason),

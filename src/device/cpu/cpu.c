@@ -46,6 +46,7 @@ static tutti_status cpu_discover(tutti_device **devices, int *count)
     static tutti_device cpu;
 
     cpu.info.kind = TUTTI_DEVICE_CPU;
+    cpu.info.has_float64 = true;
     cpu.info.compute_units = usable_cpus();
     cpu.info.memory_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     read_model(cpu.info.model, sizeof cpu.info.model);

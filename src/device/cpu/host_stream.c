@@ -109,20 +109,11 @@ static tutti_status submit_with_mark(tutti_stream *stream, tutti_status (*task)(
     return status;
 }
 
-static tutti_status await_mark(void *argument)
-{
-    stream_mark *mark = argument;
-    tutti_status status = device_stream_ops(mark->device)->mark_wait(mark);
-
-    mark_release(mark);
-    return status;
-}
-
 static tutti_status follow(tutti_stream *stream, stream_mark *mark)
 {
     bool needs_driver = mark_needs_driver(mark);
 
-    TRY(submit_with_mark(stream, await_mark, mark));
+    TRY(submit_with_mark(stream, mark_await_task, mark));
     if (needs_driver)
         stream_note_driver_call(stream);
     return TUTTI_OK;

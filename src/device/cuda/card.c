@@ -1,8 +1,18 @@
 /* Finding and opening CUDA cards. */
 #include "device/cuda/card.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+
+/* 0 where the driver gives no answer. */
+static uint64_t read_limit(const cuda_card *card, unsigned attribute)
+{
+    int limit = 0;
+
+    cuda_driver.card_attribute(&limit, attribute, card->handle);
+    return (uint64_t)limit;
+}
 
 static cu_result read_card(tutti_device *device)
 {
@@ -29,6 +39,11 @@ static cu_result read_card(tutti_device *device)
         result = cuda_driver.card_attribute(&card->cache_bytes, CARD_CACHE_BYTES, card->handle);
     info->kind = TUTTI_DEVICE_CUDA;
     info->memory_bytes = memory;
+    info->is_gpu = info->has_float64 = true;
+    info->group_items = read_limit(card, CARD_BLOCK_THREADS);
+    info->local_bytes = read_limit(card, CARD_BLOCK_SHARED_BYTES);
+    info->constant_bytes = read_limit(card, CARD_CONSTANT_BYTES);
+    snprintf(info->version, sizeof info->version, "compute capability %d.%d", major, minor);
     memcpy(device->uuid, uuid.bytes, sizeof device->uuid);
     card->architecture = 10 * major + minor;
     return result;
@@ -132,6 +147,9 @@ const device_backend cuda_backend = {
     .open = card_open,
     .allocate = card_allocate,
     .release = card_release,
+    .pin = card_pin,
+    .unpin = card_unpin,
+    .allocate_managed = card_allocate_managed,
     .copy = card_copy,
     .notice = card_notice,
     .identify = card_identify,

@@ -75,6 +75,9 @@ cu_result card_enter(const tutti_device *device, bool *pushed);
 /* memory.c */
 tutti_status card_allocate(tutti_device *device, size_t bytes, void **pointer);
 void card_release(tutti_device *device, void *pointer, size_t bytes);
+tutti_status card_allocate_managed(tutti_device *device, size_t bytes, void **pointer);
+tutti_status card_pin(tutti_device *device, void *pointer, size_t bytes);
+void card_unpin(tutti_device *device, void *pointer, size_t bytes);
 tutti_status card_identify(copy_end *end, size_t *room);
 
 /* Does the frees and unmappings that were put off, if no stream is held now. Nearly free without any. */

@@ -49,6 +49,7 @@
 
 #define OPENCL_CONSTANTS(X)                              \
     X(SUCCESS, 0)                                        \
+    X(QUEUED, 0x3)                                       \
     X(COMPLETE, 0x0)                                     \
     X(PLATFORM_VERSION, 0x0901)                          \
     X(PLATFORM_NAME, 0x0902)                             \

@@ -17,9 +17,23 @@ typedef struct {
     size_t most_items[3];   /* of a group, in each dimension */
     size_t alignment;       /* of a sub-buffer's start, in bytes */
     bool has_compiler;
-    bool works_in_place; /* on the host memory under a buffer, with no copy of its own */
+    bool works_in_place;     /* on the host memory under a buffer, with no copy of its own */
+    bool submits_when_ready; /* a command stays CL_QUEUED until those before it are complete */
     char driver_version[64];
+
+    /* context.c's */
+    ocl_queue spare_queues[8];
+    size_t spare_count;
+    tutti_device *next;
 } opencl_unit;
+
+typedef struct {
+    char name[64], vendor[128], version[256];
+    unsigned device_count;
+} opencl_platform_facts;
+
+/* Describes a platform, even one with no device that Tutti can use. False past the last. */
+bool opencl_platform_list(size_t index, opencl_platform_facts *facts);
 
 static inline opencl_unit *opencl_of(const tutti_device *device)
 {
@@ -39,6 +53,10 @@ static inline tutti_status opencl_status(const tutti_device *device, ocl_result 
     return opencl_result_status(result, device->info.name, action);
 }
 
+/* Has the host run `task` in the stream's order, on a thread of the stream's. It runs even after earlier work
+ * failed, and its failure becomes the stream's. If this call fails, it never runs. */
+tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
+
 /* What a pointer stands for. A queued command keeps its buffer alive, so it needs no pin. */
 typedef struct {
     ocl_mem buffer;
@@ -47,7 +65,7 @@ typedef struct {
 } opencl_place;
 
 /* Finds the memory of any device of `device`'s context, and memory pinned or managed for one. For any other
- * pointer it is false, and sets no error. Takes no lock. */
+ * pointer it is false, and sets no error. */
 bool opencl_place_find(const tutti_device *device, const void *pointer, opencl_place *place);
 
 /* Queued before a kernel that uses the place, and after one that may have written it. They do nothing

@@ -1,0 +1,121 @@
+/* Copies that involve an OpenCL device or its streams. */
+#include <stdlib.h>
+
+#include "device/opencl/unit.h"
+
+typedef struct {
+    copy_end to, from;
+    size_t bytes;
+    registry_entry *pins[2];
+} pinned_copy;
+
+/* An end's buffer is null if it is host memory. */
+static ocl_result enqueue(ocl_queue queue, const opencl_place *target, void *to, const opencl_place *source,
+                          const void *from, size_t bytes, ocl_event *done)
+{
+    if (!source->buffer)
+        return opencl_driver.write(queue, target->buffer, false, target->offset, bytes, from, 0, NULL, done);
+    if (!target->buffer)
+        return opencl_driver.read(queue, source->buffer, false, source->offset, bytes, to, 0, NULL, done);
+    return opencl_driver.copy(queue, source->buffer, target->buffer, source->offset, target->offset, bytes, 0,
+                              NULL, done);
+}
+
+tutti_status unit_copy(tutti_device *device, void *to, const void *from, size_t bytes)
+{
+    opencl_place target = {0}, source = {0};
+    ocl_queue queue;
+    ocl_event done;
+
+    buffer_place_find(to, &target);
+    buffer_place_find(from, &source);
+    if (!target.buffer && !source.buffer)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: neither %p nor %p is its memory", device->info.name, to,
+                         from);
+    TRY(spare_queue_take(device, &queue));
+    ocl_result result = enqueue(queue, &target, to, &source, from, bytes, &done);
+    if (!result) {
+        opencl_driver.flush(queue);
+        result = unit_await(device, done);
+        opencl_driver.event_release(done);
+    }
+    spare_queue_return(device, queue);
+    return opencl_status(device, result, "copy");
+}
+
+static pinned_copy *pin_ends(const copy_end *to, const copy_end *from, size_t bytes)
+{
+    pinned_copy *job = malloc(sizeof *job);
+
+    if (job)
+        *job = (pinned_copy){*to, *from, bytes, {registry_pin(to->address), registry_pin(from->address)}};
+    return job;
+}
+
+static void unpin_ends(pinned_copy *job)
+{
+    registry_unpin(job->pins[0]);
+    registry_unpin(job->pins[1]);
+    free(job);
+}
+
+static tutti_status run_on_host(void *argument)
+{
+    pinned_copy *job = argument;
+    tutti_status status =
+        memory_copy(job->to.address, job->to.device, job->from.address, job->from.device, job->bytes);
+
+    unpin_ends(job);
+    return status;
+}
+
+static tutti_status queue_for_host(tutti_stream *stream, const copy_end *to, const copy_end *from,
+                                   size_t bytes)
+{
+    pinned_copy *job = pin_ends(to, from, bytes);
+    tutti_status status =
+        job ? opencl_stream_submit(stream, run_on_host, job) : error_no_memory("a queued copy");
+
+    if (job && status)
+        unpin_ends(job);
+    return status;
+}
+
+static void unpin_when_done(ocl_event event, int state, void *pin)
+{
+    (void)event;
+    (void)state;
+    registry_unpin(pin);
+}
+
+static tutti_status queue_for_device(tutti_stream *stream, const copy_end *to, const copy_end *from,
+                                     size_t bytes)
+{
+    opencl_place target = {0}, source = {0};
+    ocl_event done = NULL;
+
+    buffer_place_find(to->address, &target);
+    buffer_place_find(from->address, &source);
+    registry_entry *pin = to->device && from->device ? NULL : registry_pin((to->device ? from : to)->address);
+    ocl_result result =
+        enqueue(stream->native, &target, to->address, &source, from->address, bytes, pin ? &done : NULL);
+    if (!result)
+        result = opencl_driver.flush(stream->native);
+    if (done && opencl_driver.event_on(done, OCL_COMPLETE, unpin_when_done, pin) == OCL_SUCCESS)
+        pin = NULL;
+    else if (done)
+        result = unit_await(stream->device, done);
+    registry_unpin(pin);
+    if (done)
+        opencl_driver.event_release(done);
+    return opencl_status(stream->device, result, "queue a copy");
+}
+
+tutti_status unit_queue_copy(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes)
+{
+    bool foreign = (to->device && !device_reaches(stream->device, to->device)) ||
+                   (from->device && !device_reaches(stream->device, from->device));
+
+    return (foreign || (!to->device && !from->device) ? queue_for_host : queue_for_device)(stream, to, from,
+                                                                                           bytes);
+}
