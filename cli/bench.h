@@ -32,6 +32,9 @@ typedef struct {
 /* bench_rank.c: runs as a rank of a job, and returns its exit status. */
 int bench_rank(const bench_spec *spec);
 
+/* Makes so many calls back to back, and waits for them. */
+tutti_status trial_repeat(const bench_trial *t, size_t calls);
+
 /* bench_data.c */
 int trial_blocks(const bench_trial *t, block_shape shape);
 tutti_status trial_fill(const bench_trial *t);

@@ -75,7 +75,7 @@ static tutti_status call_equal(const bench_trial *t)
     }
 }
 
-static tutti_status repeat(const bench_trial *t, size_t calls)
+tutti_status trial_repeat(const bench_trial *t, size_t calls)
 {
     for (size_t i = 0; i < calls; i++)
         TRY(t->spec->unequal ? call_unequal(t) : call_equal(t));
@@ -121,15 +121,15 @@ static tutti_status measure(session *s, measurement *m)
         spec->iterations ? (size_t)spec->iterations : size_max(20, 16 * MIB / (m->bytes + 8 * KIB));
 
     TRY(trial_fill(t));
-    TRY(repeat(t, (size_t)spec->warmups));
+    TRY(trial_repeat(t, (size_t)spec->warmups));
     TRY(tutti_barrier(s->control, NULL));
     double start = clock_now();
-    TRY(repeat(t, calls));
+    TRY(trial_repeat(t, calls));
     m->seconds = (clock_now() - start) / (double)calls;
     TRY(tutti_allreduce(&m->seconds, &m->seconds, 1, TUTTI_F64, TUTTI_MAX, s->control, NULL));
     for (int i = 0; i < spec->check; i++) {
         TRY(trial_fill(t));
-        TRY(repeat(t, 1));
+        TRY(trial_repeat(t, 1));
         TRY(trial_count_wrong(t, &m->wrong));
     }
     m->algorithm = spec->kind == COLLECTIVE_SEND ? "one_shot" : comm_latest_algorithm(t->comm);

@@ -14,6 +14,8 @@ tutti_status environment_check_one(setting which)
 
     if (which == SETTING_ALGORITHM)
         return selection_parse(about->name, setting_text(which), &(selection_policy){0});
+    if (which == SETTING_TUNING)
+        return tuning_load(setting_text(which), &(const tuning_file *){NULL});
     if (which == SETTING_SIMD)
         return simd_init();
     if (about->kind == SETTING_KIND_CHOICE)

@@ -141,6 +141,18 @@ static double predict_algorithm(const algorithm *which, const selection_facts *f
                             : INFINITY;
 }
 
+/* A table never overrides the promise of the canonical order. */
+static bool follow_table(const selection_policy *policy, const selection_facts *facts, collective kind,
+                         size_t block_bytes, int *chosen)
+{
+    int tuned = facts->tuned ? tuning_choose(facts->tuned, kind, block_bytes) : -1;
+
+    if (tuned < 0 || (algorithm_table[tuned]->forms[kind].any_order && !policy->any_order))
+        return false;
+    *chosen = tuned;
+    return true;
+}
+
 tutti_status selection_choose(const selection_policy *policy, const selection_facts *facts, collective kind,
                               tutti_dtype dtype, size_t block_count, int *chosen)
 {
@@ -150,6 +162,8 @@ tutti_status selection_choose(const selection_policy *policy, const selection_fa
 
     if (forced)
         TRY(check_serves(forced, kind));
+    else if (follow_table(policy, facts, kind, block_count * dtype_table[dtype].bytes, chosen))
+        return TUTTI_OK;
     if (facts->hosts && kind != COLLECTIVE_SEND)
         TRY(hosts_survey(facts->hosts, facts->size, &hosts));
     for (int i = 0; i < algorithm_count; i++) {

@@ -2,18 +2,20 @@
 #ifndef ALGORITHM_SELECT_H
 #define ALGORITHM_SELECT_H
 
-#include "algorithm/algorithm.h"
+#include "algorithm/tuning.h"
 #include "tutti/types.h"
 
 typedef struct {
     algorithm_set forced[COLLECTIVE_COUNT]; /* 0 leaves the choice to the model */
     bool any_order;
+    const tuning_file *tables; /* this rank's, or null */
 } selection_policy;
 
 typedef struct {
     int size;
     double ranks_per_cpu;
-    const uint16_t *hosts; /* as in plan_call */
+    const uint16_t *hosts;     /* as in plan_call */
+    const tuning_table *tuned; /* the one that all ranks follow, or null */
 } selection_facts;
 
 /* Reads "auto", "ring" or "allreduce=ring,broadcast=binomial_tree" into policy->forced. A bare name covers

@@ -12,6 +12,7 @@
     X(DEVICE, TEXT, "auto", "",                                                                              \
       "the rank's device; auto deals out the cards if there are any, else takes the CPU")                    \
     X(ALGORITHM, TEXT, "auto", "", "force an algorithm: ring, or allreduce=ring,broadcast=binomial_tree")    \
+    X(TUNING, TEXT, "", "", "a file from `tutti tune`, whose measured choices replace the model's")          \
     X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                    \
       "any also admits algorithms whose bits depend on size and rank count")                                 \
     X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")       \
