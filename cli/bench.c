@@ -49,6 +49,7 @@ static int read_flags(int argc, char **argv, bench_flags *flags)
         {0, "algorithm", "NAME", "force an algorithm, as TUTTI_ALGORITHM does", .string = &spec->algorithm},
         {0, "devices", "LIST", "dealt round the ranks, as for `tutti run`", .string = &flags->job.devices},
         {0, "bind", "auto|none", "as for `tutti run`", .choice = &bind},
+        {0, "emulate-hosts", "H", "as for `tutti run`", .string = &flags->job.hosts},
         {0, "json", NULL, "print JSON instead of a table", .flag = &spec->json},
         {0, &AS_RANK[2], NULL, "start no ranks, but run as one of the enclosing job's",
          .flag = &flags->as_rank},

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "base/util.h"
 #include "device/cpu/reduce.h"
+#include "transport/emulation.h"
 
 tutti_status environment_check_one(setting which)
 {
@@ -16,6 +17,8 @@ tutti_status environment_check_one(setting which)
         return selection_parse(about->name, setting_text(which), &(selection_policy){0});
     if (which == SETTING_TUNING)
         return tuning_load(setting_text(which), &(const tuning_file *){NULL});
+    if (which == SETTING_EMULATE_HOSTS && *setting_text(which))
+        return emulation_check(about->name, setting_text(which), 0);
     if (which == SETTING_SIMD)
         return simd_init();
     if (about->kind == SETTING_KIND_CHOICE)

@@ -206,8 +206,7 @@ int launch(const launch_request *request)
         status = run_job(&j);
     if (j.output)
         output_close(j.output);
-    if (j.meeting)
-        rendezvous_close(j.meeting);
+    rendezvous_close(j.meeting);
     topology_free(&j.machine);
     free(j.devices.names);
     return status;

@@ -9,6 +9,7 @@ typedef struct {
     const char *program; /* searched for as a shell does; null means argv[0] */
     char *const *argv;
     const char *devices; /* "cpu,cuda:0", dealt round the ranks; null leaves the choice to the ranks */
+    const char *hosts;   /* to emulate: "4" or "3+2+1"; null leaves that to TUTTI_EMULATE_HOSTS */
     bool unbound;        /* every rank may use all of the launcher's CPUs */
     bool keep_going;     /* a rank's failure does not end the job */
 } launch_request;

@@ -16,6 +16,8 @@ int command_run(int argc, char **argv)
          .string = &request.devices},
         {0, "bind", "auto|none", "auto, the default, gives each rank its own share of the CPUs",
          .choice = &bind},
+        {0, "emulate-hosts", "H", "form H hosts that share no memory, or hosts of given sizes, as in 3+2+1",
+         .string = &request.hosts},
         {0, "keep-going", NULL, "let the other ranks go on when one fails", .flag = &request.keep_going},
     };
     const syntax form = {

@@ -11,6 +11,7 @@
 #include "environment.h"
 #include "launcher/job.h"
 #include "options.h"
+#include "transport/emulation.h"
 #include "tutti/device.h"
 
 static tutti_status split_devices(const char *list, device_list *devices)
@@ -88,9 +89,18 @@ static bool devices_exist(const device_list *devices)
     return false;
 }
 
+static tutti_status check_hosts(const launch_request *request)
+{
+    int host;
+
+    if (request->hosts)
+        return emulation_check("--emulate-hosts", request->hosts, request->size);
+    return emulation_host(0, request->size, &host);
+}
+
 bool preflight(const launch_request *request, device_list *devices)
 {
-    if (environment_check() != TUTTI_OK ||
+    if (environment_check() != TUTTI_OK || check_hosts(request) != TUTTI_OK ||
         (request->devices && split_devices(request->devices, devices) != TUTTI_OK)) {
         complain(0, "%s", tutti_last_error());
         return false;

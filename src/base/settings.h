@@ -34,8 +34,14 @@
       "the most that a rank keeps of closed views on a device; 0 is an eighth of its memory")                \
     X(DSM_FAULTS, CHOICE, "auto", "auto|userfaultfd|mprotect",                                               \
       "how shared memory notices accesses; naming a way applies it on one host too")                         \
-    X(RANK, TEXT, "", "", "set by `tutti run`: this process's rank")                                         \
-    X(SIZE, TEXT, "", "", "set by `tutti run`: the number of ranks")                                         \
+    X(EMULATE_HOSTS, TEXT, "", "",                                                                           \
+      "split the ranks into hosts that share no memory: a number, or sizes as in 3+2+1")                     \
+    X(INTERFACE, TEXT, "", "",                                                                               \
+      "the network interface between hosts; by default the one that reaches rank 0")                         \
+    X(ROOT, TEXT, "", "", "host:port, where rank 0 listens for ranks that were started by hand")             \
+    X(JOB_KEY, TEXT, "", "", "a secret that the ranks of such a job share")                                  \
+    X(RANK, TEXT, "", "", "set by `tutti run`, or by hand: this process's rank")                             \
+    X(SIZE, TEXT, "", "", "set by `tutti run`, or by hand: the number of ranks")                             \
     X(JOB, TEXT, "", "", "set by `tutti run`: where the ranks meet")
 
 typedef enum {

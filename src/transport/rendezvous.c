@@ -6,25 +6,23 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
-#include <sys/random.h>
-#include <sys/socket.h>
-#include <sys/un.h>
 #include <unistd.h>
 
-#include "base/error.h"
-#include "base/text.h"
-#include "base/thread.h"
+#include "transport/endpoint.h"
+#include "transport/machine.h"
 
-/* A rank sends a greeting and gets an answer, with the arena if the answer is TUTTI_OK. When its
- * communicator stands or has failed, it sends one more byte. */
+/* A rank sends a greeting and gets an answer, with the arena if the answer is TUTTI_OK. It stays connected
+ * for as long as it wants to hear of the server's end. */
 typedef struct {
     uint64_t layout;
     int32_t rank, size;
+    int32_t emulated_host, unused;
 } greeting;
 
 typedef struct {
     int32_t status;
     char reason[ARENA_FATE_BYTES];
+    uint64_t identity;
 } answer;
 
 typedef union {
@@ -33,73 +31,60 @@ typedef union {
 } descriptor_message;
 
 typedef struct guest {
-    int connection, pid, rank; /* rank is -1 until it is seated */
+    int connection, pid;
+    bool answered;
     struct guest *next;
 } guest;
 
 struct rendezvous {
-    arena *arena;
+    /* The job's, then one for each emulated host that a rank has asked for. Each has all the seats. */
+    arena *arenas[1 + MAX_RANKS];
+    uint64_t identity;
     char token[RENDEZVOUS_TOKEN_BYTES];
     int listener, events;
-    int size; /* for an id, the first guest's */
-    int departed;
-    bool for_launcher;
-    atomic_bool stopped;
+    int size; /* 0 where it is no launcher's */
     guest *guests;
-    rendezvous *next; /* among the ids being served */
 };
 
-static socklen_t socket_address(const char *token, struct sockaddr_un *address)
+/* Leaves *opened null if another process serves the token. */
+static tutti_status open_at(const char *token, int size, rendezvous **opened)
 {
-    *address = (struct sockaddr_un){.sun_family = AF_UNIX};
-    int length = snprintf(address->sun_path + 1, sizeof address->sun_path - 1, "tutti-%.32s", token);
-    return (socklen_t)(offsetof(struct sockaddr_un, sun_path) + 1 + (size_t)length);
-}
+    endpoint address = endpoint_local(token);
+    rendezvous *r = malloc(sizeof *r);
+    tutti_status status = TUTTI_OK;
 
-static bool same_user(int connection, int *pid)
-{
-    struct ucred peer;
-    socklen_t length = sizeof peer;
-
-    if (getsockopt(connection, SOL_SOCKET, SO_PEERCRED, &peer, &length))
-        return false;
-    *pid = peer.pid;
-    return peer.uid == geteuid();
-}
-
-static tutti_status start_listening(rendezvous *r)
-{
-    uint64_t secret[2];
-    struct sockaddr_un address;
-    struct epoll_event event = {.events = EPOLLIN};
-
-    if (getrandom(secret, sizeof secret, 0) != sizeof secret)
-        return error_from_errno("can't get random bytes for the job's name");
-    snprintf(r->token, sizeof r->token, "%016llx%016llx", (unsigned long long)secret[0],
-             (unsigned long long)secret[1]);
-    socklen_t length = socket_address(r->token, &address);
-    r->listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
-    r->events = epoll_create1(EPOLL_CLOEXEC);
-    if (r->listener < 0 || r->events < 0 || bind(r->listener, (struct sockaddr *)&address, length) ||
-        listen(r->listener, MAX_RANKS) || epoll_ctl(r->events, EPOLL_CTL_ADD, r->listener, &event))
-        return error_from_errno("can't listen for ranks on a Unix socket");
-    return TUTTI_OK;
+    *opened = NULL;
+    if (!r)
+        return error_no_memory("a rendezvous");
+    *r = (rendezvous){.listener = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
+                      .events = epoll_create1(EPOLL_CLOEXEC),
+                      .size = size};
+    text_copy(r->token, sizeof r->token, token);
+    bool listens =
+        r->listener >= 0 && r->events >= 0 && !bind(r->listener, &address.any, endpoint_length(&address)) &&
+        !listen(r->listener, MAX_RANKS) &&
+        !epoll_ctl(r->events, EPOLL_CTL_ADD, r->listener, &(struct epoll_event){.events = EPOLLIN});
+    if (!listens && (size || errno != EADDRINUSE))
+        status = error_from_errno("can't listen for ranks on a Unix socket");
+    if (listens)
+        status = machine_random(&r->identity, sizeof r->identity);
+    if (listens && !status)
+        status = arena_create(&r->arenas[0]);
+    if (listens && !status)
+        *opened = r;
+    else
+        rendezvous_close(r);
+    return status;
 }
 
 tutti_status rendezvous_open(int size, rendezvous **opened)
 {
-    rendezvous *r = malloc(sizeof *r);
-    if (!r)
-        return error_no_memory("a rendezvous");
-    *r = (rendezvous){.listener = -1, .events = -1, .size = size, .for_launcher = size > 0};
-    tutti_status status = arena_create(&r->arena);
-    if (!status)
-        status = start_listening(r);
-    if (status)
-        rendezvous_close(r);
-    else
-        *opened = r;
-    return status;
+    unsigned long long secret[2];
+    char token[RENDEZVOUS_TOKEN_BYTES];
+
+    TRY(machine_random(secret, sizeof secret));
+    snprintf(token, sizeof token, "%016llx%016llx", secret[0], secret[1]);
+    return open_at(token, size, opened);
 }
 
 const char *rendezvous_token(const rendezvous *r)
@@ -114,23 +99,27 @@ int rendezvous_descriptor(const rendezvous *r)
 
 void rendezvous_rank_started(rendezvous *r, int rank, int pid)
 {
-    r->arena->header->seats[rank].pid = pid;
+    for (int i = 0; i <= r->size; i++) {
+        if (r->arenas[i])
+            r->arenas[i]->header->seats[rank].pid = pid;
+    }
 }
 
 void rendezvous_rank_ended(rendezvous *r, int rank, const char *fate)
 {
-    arena_seat *seat = &r->arena->header->seats[rank];
-
-    if (seat->gone)
-        return;
-    text_copy(seat->fate, sizeof seat->fate, fate);
-    seat->gone = true;
+    for (int i = 0; i <= r->size; i++) {
+        arena_seat *seat = r->arenas[i] ? &r->arenas[i]->header->seats[rank] : NULL;
+        if (seat && !seat->gone) {
+            text_copy(seat->fate, sizeof seat->fate, fate);
+            seat->gone = true;
+        }
+    }
 }
 
 /* Makes the ranks that wait, and those still to come, fail with `reason`. */
 static void spoil(rendezvous *r, const char *reason)
 {
-    arena_header *header = r->arena->header;
+    arena_header *header = r->arenas[0]->header;
 
     if (header->spoiled)
         return;
@@ -145,7 +134,6 @@ static void dismiss(rendezvous *r, guest *g)
     while (*link != g)
         link = &(*link)->next;
     *link = g->next;
-    r->departed += g->rank >= 0;
     /* A forked child may hold the connection open, so closing it is not enough. */
     epoll_ctl(r->events, EPOLL_CTL_DEL, g->connection, NULL);
     close(g->connection);
@@ -164,34 +152,41 @@ static void admit(rendezvous *r)
     }
     guest *g = malloc(sizeof *g);
     struct epoll_event event = {.events = EPOLLIN, .data.ptr = g};
-    if (!g || !same_user(connection, &g->pid) || epoll_ctl(r->events, EPOLL_CTL_ADD, connection, &event)) {
+    if (!g || !connection_is_own_users(connection, &g->pid) ||
+        epoll_ctl(r->events, EPOLL_CTL_ADD, connection, &event)) {
         free(g);
         close(connection);
         return;
     }
     g->connection = connection;
-    g->rank = -1;
+    g->answered = false;
     g->next = r->guests;
     r->guests = g;
 }
 
-static answer judge(rendezvous *r, const guest *g, const greeting *hello)
+static tutti_status judge(const rendezvous *r, const guest *g, const greeting *hello)
 {
-    answer reply = {.status = TUTTI_ERR_MISMATCH};
-    const arena_seat *seat = &r->arena->header->seats[hello->rank];
-
     if (hello->layout != ARENA_LAYOUT)
-        snprintf(reply.reason, sizeof reply.reason, "rank %d uses another release of Tutti than %s (%s)",
-                 hello->rank, r->for_launcher ? "`tutti run`" : "the id's maker", tutti_version());
-    else if (r->size && hello->size != r->size)
-        snprintf(reply.reason, sizeof reply.reason, "rank %d (pid %d) passed size %d; others passed %d",
-                 hello->rank, g->pid, hello->size, r->size);
-    else if (!r->for_launcher && seat->pid)
-        snprintf(reply.reason, sizeof reply.reason, "rank %d was claimed twice, by pids %d and %d",
-                 hello->rank, seat->pid, g->pid);
-    else
-        reply.status = TUTTI_OK;
-    return reply;
+        return error_set(TUTTI_ERR_MISMATCH, "rank %d uses another release of Tutti than `tutti run` (%s)",
+                         hello->rank, tutti_version());
+    if (r->size && hello->size != r->size)
+        return error_set(TUTTI_ERR_MISMATCH, "rank %d (pid %d) passed size %d; others passed %d", hello->rank,
+                         g->pid, hello->size, r->size);
+    return TUTTI_OK;
+}
+
+static tutti_status provide_arena(rendezvous *r, int index)
+{
+    if (r->arenas[index])
+        return TUTTI_OK;
+    TRY(arena_create(&r->arenas[index]));
+    for (int rank = 0; rank < r->size; rank++) {
+        const arena_seat *seat = &r->arenas[0]->header->seats[rank];
+        r->arenas[index]->header->seats[rank].pid = seat->pid;
+        if (seat->gone)
+            rendezvous_rank_ended(r, rank, seat->fate);
+    }
+    return TUTTI_OK;
 }
 
 static void send_answer(int connection, answer *reply, int fd)
@@ -214,34 +209,36 @@ static void send_answer(int connection, answer *reply, int fd)
 
 static void hear(rendezvous *r, guest *g)
 {
-    greeting hello;
+    greeting hello = {0};
     ssize_t length = recv(g->connection, &hello, sizeof hello, 0);
 
     if (length < 0 && (errno == EAGAIN || errno == EINTR))
         return;
-    if (g->rank >= 0 || length != sizeof hello || hello.rank < 0 || hello.rank >= hello.size ||
-        hello.size > MAX_RANKS) {
-        /* A launcher learns more of a rank's end from its exit status. */
-        if (g->rank >= 0 && length <= 0 && !r->for_launcher)
-            rendezvous_rank_ended(r, g->rank, "died");
+    /* Other releases' greetings start alike. */
+    if (g->answered || length < (ssize_t)offsetof(greeting, emulated_host) || hello.rank < 0 ||
+        hello.rank >= hello.size || hello.size > MAX_RANKS || hello.emulated_host < -1 ||
+        hello.emulated_host >= r->size) {
         dismiss(r, g);
         return;
     }
-    answer reply = judge(r, g, &hello);
+    int index = 1 + hello.emulated_host;
+    answer reply = {.status = judge(r, g, &hello), .identity = r->identity + (uint64_t)index};
+    if (reply.status == TUTTI_OK)
+        reply.status = provide_arena(r, index);
     if (reply.status == TUTTI_OK) {
-        r->size = hello.size;
-        g->rank = hello.rank;
-        rendezvous_rank_started(r, g->rank, g->pid);
+        rendezvous_rank_started(r, hello.rank, g->pid);
     } else {
+        text_copy(reply.reason, sizeof reply.reason, tutti_last_error());
         spoil(r, reply.reason);
     }
-    send_answer(g->connection, &reply, r->arena->fd);
+    g->answered = true;
+    send_answer(g->connection, &reply, reply.status ? -1 : r->arenas[index]->fd);
 }
 
-static void serve(rendezvous *r, int milliseconds)
+void rendezvous_serve(rendezvous *r)
 {
     struct epoll_event events[16];
-    int count = epoll_wait(r->events, events, (int)ARRAY_LENGTH(events), milliseconds);
+    int count = epoll_wait(r->events, events, (int)ARRAY_LENGTH(events), 0);
 
     for (int i = 0; i < count; i++) {
         if (events[i].data.ptr)
@@ -251,103 +248,26 @@ static void serve(rendezvous *r, int milliseconds)
     }
 }
 
-void rendezvous_serve(rendezvous *r)
-{
-    serve(r, 0);
-}
-
 void rendezvous_close(rendezvous *r)
 {
+    if (!r)
+        return;
     while (r->guests)
         dismiss(r, r->guests);
     if (r->listener >= 0)
         close(r->listener);
     if (r->events >= 0)
         close(r->events);
-    if (r->arena)
-        arena_release(r->arena);
+    for (int i = 0; i <= r->size; i++) {
+        if (r->arenas[i])
+            arena_release(r->arenas[i]);
+    }
     free(r);
 }
 
-static pthread_mutex_t ids_lock = PTHREAD_MUTEX_INITIALIZER;
-static rendezvous *ids;
-
-static void lock_ids(void)
+static tutti_status receive_arena(int connection, double timeout, rendezvous_visit *visit)
 {
-    pthread_mutex_lock(&ids_lock);
-}
-
-static void unlock_ids(void)
-{
-    pthread_mutex_unlock(&ids_lock);
-}
-
-/* A child that kept a listener would hide its parent's death from the ranks. */
-static void deafen_child(void)
-{
-    for (rendezvous *r = ids; r; r = r->next) {
-        if (r->listener >= 0)
-            close(r->listener);
-        r->listener = -1;
-    }
-    unlock_ids();
-}
-
-__attribute__((constructor)) static void guard_forks(void)
-{
-    pthread_atfork(lock_ids, unlock_ids, deafen_child);
-}
-
-static void *serve_id(void *argument)
-{
-    rendezvous *r = argument, **link = &ids;
-
-    while (!r->stopped && (!r->size || r->departed < r->size))
-        serve(r, -1);
-    lock_ids();
-    while (*link != r)
-        link = &(*link)->next;
-    *link = r->next;
-    unlock_ids();
-    rendezvous_close(r);
-    return NULL;
-}
-
-tutti_status rendezvous_start(char token[RENDEZVOUS_TOKEN_BYTES])
-{
-    rendezvous *r;
-    pthread_t thread;
-
-    TRY(rendezvous_open(0, &r));
-    memcpy(token, r->token, sizeof r->token);
-    lock_ids();
-    tutti_status status = thread_start("tutti-id", serve_id, r, &thread);
-    if (!status) {
-        r->next = ids;
-        ids = r;
-        pthread_detach(thread);
-    }
-    unlock_ids();
-    if (status)
-        rendezvous_close(r);
-    return status;
-}
-
-void rendezvous_stop(const char *token)
-{
-    lock_ids();
-    for (rendezvous *r = ids; r; r = r->next) {
-        if (r->listener >= 0 && !strcmp(r->token, token)) {
-            r->stopped = true;
-            shutdown(r->listener, SHUT_RDWR); /* wakes the thread */
-        }
-    }
-    unlock_ids();
-}
-
-static tutti_status receive_arena(int connection, double timeout, arena **received)
-{
-    answer reply;
+    answer reply = {0};
     descriptor_message control;
     struct iovec data = {&reply, sizeof reply};
     struct msghdr message = {.msg_iov = &data,
@@ -360,54 +280,79 @@ static tutti_status receive_arena(int connection, double timeout, arena **receiv
 
     while (poll(&readable, 1, 100) <= 0) {
         if (clock_now() > deadline)
-            return error_set(TUTTI_ERR_TIMEOUT, "the launcher or the id's maker gave no answer in %g s",
-                             timeout);
+            return error_set(TUTTI_ERR_TIMEOUT,
+                             "pid %d, which has the job's shared memory, gave no answer in %g s",
+                             visit->server_pid, timeout);
     }
-    if (recvmsg(connection, &message, MSG_CMSG_CLOEXEC) != sizeof reply)
-        return error_set(TUTTI_ERR_PEER_LOST, "the launcher or the id's maker has ended");
+    if (recvmsg(connection, &message, MSG_CMSG_CLOEXEC) < (ssize_t)sizeof reply.status)
+        return error_set(TUTTI_ERR_PEER_LOST, "the launcher has ended");
     if (reply.status != TUTTI_OK)
         return error_set(reply.status, "%.*s", (int)sizeof reply.reason, reply.reason);
     const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
     if (!header || header->cmsg_type != SCM_RIGHTS || header->cmsg_len != CMSG_LEN(sizeof fd))
         return error_set(TUTTI_ERR_SYSTEM, "can't receive the job's shared memory: too many open files");
     memcpy(&fd, CMSG_DATA(header), sizeof fd);
-    return arena_adopt(fd, received);
+    visit->identity = reply.identity;
+    return arena_adopt(fd, &visit->arena);
 }
 
-static tutti_status greet(int connection, const char *token, int rank, int size, int *host_pid)
+static tutti_status greet(int connection, const char *token, const greeting *hello, int *server_pid)
 {
-    struct sockaddr_un address;
-    socklen_t length = socket_address(token, &address);
-    greeting hello = {ARENA_LAYOUT, rank, size};
+    endpoint address = endpoint_local(token);
 
-    while (connect(connection, (struct sockaddr *)&address, length)) {
+    while (connect(connection, &address.any, endpoint_length(&address))) {
         if (errno == ECONNREFUSED)
             return error_set(TUTTI_ERR_PEER_LOST,
-                             "nobody awaits this rank: the launcher or the id's maker has ended or is on "
-                             "another host, or the id was already used");
+                             "nobody awaits this rank: the launcher has ended or is on another host");
         if (errno != EINTR)
             return error_from_errno("can't reach the other ranks");
     }
-    if (!same_user(connection, host_pid))
+    if (!connection_is_own_users(connection, server_pid))
         return error_set(TUTTI_ERR_SYSTEM, "the job belongs to another user");
-    if (send(connection, &hello, sizeof hello, MSG_NOSIGNAL) != sizeof hello)
-        return error_set(TUTTI_ERR_PEER_LOST, "the launcher or the id's maker has ended");
+    if (send(connection, hello, sizeof *hello, MSG_NOSIGNAL) != sizeof *hello)
+        return error_set(TUTTI_ERR_PEER_LOST, "the launcher has ended");
     return TUTTI_OK;
 }
 
-tutti_status rendezvous_visit_begin(const char *token, int rank, int size, double timeout,
+tutti_status rendezvous_visit_begin(const char *token, const rendezvous_request *request,
                                     rendezvous_visit *visit)
 {
-    int connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0);
-    if (connection < 0)
+    const greeting hello = {ARENA_LAYOUT, request->rank, request->size, request->emulated_host, 0};
+
+    *visit = (rendezvous_visit){.connection = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0)};
+    if (visit->connection < 0)
         return error_from_errno("can't make a Unix socket");
-    tutti_status status = greet(connection, token, rank, size, &visit->host_pid);
+    tutti_status status = greet(visit->connection, token, &hello, &visit->server_pid);
     if (!status)
-        status = receive_arena(connection, timeout, &visit->arena);
+        status = receive_arena(visit->connection, request->timeout, visit);
     if (status)
-        close(connection);
-    else
-        visit->connection = connection;
+        close(visit->connection);
+    return status;
+}
+
+tutti_status rendezvous_share(const char *token, const rendezvous_request *request, rendezvous **server,
+                              rendezvous_visit *visit)
+{
+    rendezvous_request plain = *request;
+    tutti_status status = TUTTI_ERR_PEER_LOST;
+    char name[RENDEZVOUS_TOKEN_BYTES];
+
+    /* Ranks of different users can't share memory, so they never ask each other. */
+    snprintf(name, sizeof name, "%.16s-%x-%x", token, geteuid(), (uint16_t)request->emulated_host);
+    plain.emulated_host = -1;
+    /* The server may be just about to listen, or have just given up. */
+    for (double start = clock_now(); status == TUTTI_ERR_PEER_LOST; clock_sleep(200e-6)) {
+        TRY(open_at(name, 0, server));
+        if (*server) {
+            *visit = (rendezvous_visit){(*server)->arenas[0], (*server)->identity, -1, getpid()};
+            arena_retain(visit->arena);
+            rendezvous_rank_started(*server, request->rank, getpid());
+            return TUTTI_OK;
+        }
+        status = rendezvous_visit_begin(name, &plain, visit);
+        if (!status || clock_now() - start > request->timeout)
+            break;
+    }
     return status;
 }
 
@@ -420,6 +365,7 @@ bool rendezvous_visit_orphaned(const rendezvous_visit *visit)
 
 void rendezvous_visit_end(rendezvous_visit *visit)
 {
-    send(visit->connection, "", 1, MSG_NOSIGNAL);
-    close(visit->connection);
+    if (visit->connection >= 0)
+        close(visit->connection);
+    arena_release(visit->arena);
 }

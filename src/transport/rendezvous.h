@@ -1,4 +1,4 @@
-/* How a job's ranks get its arena: from a Unix socket in the abstract namespace, which leaves no file behind
+/* How a host's ranks get its arena: from a Unix socket in the abstract namespace, which leaves no file behind
  * and serves only the same user's processes. */
 #ifndef TRANSPORT_RENDEZVOUS_H
 #define TRANSPORT_RENDEZVOUS_H
@@ -23,27 +23,36 @@ void rendezvous_serve(rendezvous *r);
  * "rank 2 ...": "exited with status 1". */
 void rendezvous_rank_started(rendezvous *r, int rank, int pid);
 void rendezvous_rank_ended(rendezvous *r, int rank, const char *fate);
+
+/* Accepts null. */
 void rendezvous_close(rendezvous *r);
 
-/* For tutti_id_create: serves from a thread, until every rank of one communicator has come. */
-tutti_status rendezvous_start(char token[RENDEZVOUS_TOKEN_BYTES]);
+typedef struct {
+    int rank, size;
+    int emulated_host; /* or -1. Each has an arena of its own, in which the launcher tells of all ranks too */
+    double timeout;
+} rendezvous_request;
 
-/* Stops serving an id of this process, if it still does. Ranks that have yet to come then fail. */
-void rendezvous_stop(const char *token);
-
-/* A rank's visit. Until it ends, the server watches for the rank's death; after that its team does. */
 typedef struct {
     arena *arena;
-    int connection, host_pid;
+    uint64_t
+        identity; /* random; equal for the ranks that got this arena, and so a proof that they share it */
+    int connection, server_pid;
 } rendezvous_visit;
 
-tutti_status rendezvous_visit_begin(const char *token, int rank, int size, double timeout,
+/* Asks a launcher. */
+tutti_status rendezvous_visit_begin(const char *token, const rendezvous_request *request,
                                     rendezvous_visit *visit);
 
-/* Whether the launcher, or the process that made the id, has ended. */
+/* With no launcher to ask: the first of a host's ranks to pass `token`, of 16 characters, gets *server, which
+ * it serves until all have come. The others get null, and its arena. */
+tutti_status rendezvous_share(const char *token, const rendezvous_request *request, rendezvous **server,
+                              rendezvous_visit *visit);
+
+/* Whether the launcher has ended. */
 bool rendezvous_visit_orphaned(const rendezvous_visit *visit);
 
-/* The caller keeps visit->arena, and releases it. */
+/* Releases visit->arena. */
 void rendezvous_visit_end(rendezvous_visit *visit);
 
 #endif

@@ -269,6 +269,10 @@ static void wait_for_ranks(const pid_t *pids)
 
 static void apply_settings(const job *j, bool present)
 {
+    if (j->hosts && present)
+        setenv("TUTTI_EMULATE_HOSTS", j->hosts, 1);
+    else if (j->hosts)
+        unsetenv("TUTTI_EMULATE_HOSTS");
     for (size_t i = 0; i < COUNT_OF(j->settings) && j->settings[i]; i++) {
         int length = (int)strcspn(j->settings[i], "=");
         char name[64];

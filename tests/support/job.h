@@ -36,10 +36,11 @@ typedef struct {
     bool unjoined;              /* `comm` starts null: the body joins by itself */
     tutti_config config;        /* its size is filled in, and its device is "cpu" by default */
     const char *const *devices; /* one a rank, in place of the config's */
-    const char *settings[4];    /* "NAME=value", in the environment while the job runs */
-    uint64_t doomed;            /* a bit for each process that may end in any way but by a failed check */
-    double deadline_seconds;    /* 240 by default */
-    uint64_t seed;              /* added to the environment's TEST_SEED */
+    const char *hosts; /* to emulate, as "4" or "3+2+1", for every communicator made while the job runs */
+    const char *settings[4]; /* "NAME=value", in the environment while the job runs */
+    uint64_t doomed;         /* a bit for each process that may end in any way but by a failed check */
+    double deadline_seconds; /* 240 by default */
+    uint64_t seed;           /* added to the environment's TEST_SEED */
     void *context;
 } job;
 
