@@ -57,8 +57,8 @@ static tutti_status check_device(const char *name)
 
     if (needs_no_driver(name))
         return TUTTI_OK;
-    for (size_t i = 0; i < tutti_device_count(); i++) {
-        if (tutti_device_list(i, &info) == TUTTI_OK && !strcmp(info.name, name))
+    for (size_t i = 0; tutti_device_list(i, &info) == TUTTI_OK; i++) {
+        if (!strcmp(info.name, name))
             return TUTTI_OK;
     }
     TRY(tutti_device_open(name, &device));

@@ -314,7 +314,7 @@ bool job_has_cuda(void)
     pid_t pid = fork_child();
 
     if (pid == 0)
-        _exit(tutti_device_count() < 2);
+        _exit(tutti_device_open("cuda", &(tutti_device *){NULL}) != TUTTI_OK);
     waitpid(pid, &status, 0);
     return status == 0;
 }
