@@ -25,6 +25,8 @@
     X(SIMD, CHOICE, "auto", "auto|plain|avx2|avx512|neon",                                                   \
       "the instructions that reductions use on the CPU")                                                     \
     X(BLAS, TEXT, "", "", "the CBLAS library to load; by default OpenBLAS, then the system's")               \
+    X(GEMM_MEMORY, SIZE, "0", "",                                                                            \
+      "the most memory that a matrix product takes on a device; 0 is half of it")                            \
     X(CACHE_DIR, TEXT, "", "",                                                                               \
       "where compiled kernels are kept; by default $XDG_CACHE_HOME/tutti or ~/.cache/tutti")                 \
     X(HOST_TIMEOUT, SECONDS, "10", "", "seconds in which no rank of another host answers before it is lost") \

@@ -27,6 +27,19 @@ SAME_FIELD(address, writeValue.address);
 SAME_FIELD(value, writeValue.value64);
 SAME_FIELD(flags, writeValue.flags);
 
+SAME_SIZE(cu_rows_copy, CUDA_MEMCPY2D);
+#define SAME_PLACE(ours, theirs) \
+    _Static_assert(offsetof(cu_rows_copy, ours) == offsetof(CUDA_MEMCPY2D, theirs), #theirs)
+SAME_PLACE(from.memory_type, srcMemoryType);
+SAME_PLACE(from.address, srcDevice);
+SAME_PLACE(from.pitch, srcPitch);
+SAME_PLACE(to.memory_type, dstMemoryType);
+SAME_PLACE(to.address, dstDevice);
+SAME_PLACE(to.pitch, dstPitch);
+SAME_PLACE(bytes, WidthInBytes);
+SAME_PLACE(rows, Height);
+
+#define cu_rows_copy CUDA_MEMCPY2D
 #define cu_uuid CUuuid
 #define cu_ipc_handle CUipcMemHandle
 #define cu_word_operation CUstreamBatchMemOpParams

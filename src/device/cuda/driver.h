@@ -28,6 +28,7 @@
     X(POINTER_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                     \
     X(MEMORY_ON_CARD, CU_MEMORYTYPE_DEVICE, 2)                                     \
     X(MANAGED_FOR_ALL_STREAMS, CU_MEM_ATTACH_GLOBAL, 1)                            \
+    X(MEMORY_ANYWHERE, CU_MEMORYTYPE_UNIFIED, 4)                                   \
     X(HOST_ALLOC_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                            \
     X(HOST_ALLOC_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                             \
     X(HOST_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                      \
@@ -73,6 +74,20 @@ typedef struct {
     uint64_t reserved[2];
 } cu_word_operation;
 
+typedef struct {
+    size_t x, y;
+    unsigned memory_type;
+    const void *host;
+    cu_address address;
+    void *array;
+    size_t pitch;
+} cu_rows_end;
+
+typedef struct {
+    cu_rows_end from, to;
+    size_t bytes, rows;
+} cu_rows_copy;
+
 /* Every driver since CUDA 12.0 has these. */
 #define DRIVER_FUNCTIONS(X)                                                                                 \
     X(init, cuInit, cu_result, (unsigned))                                                                  \
@@ -99,6 +114,7 @@ typedef struct {
     X(host_address, cuMemHostGetDevicePointer_v2, cu_result, (cu_address *, void *, unsigned))              \
     X(pointer_attributes, cuPointerGetAttributes, cu_result, (unsigned, unsigned *, void **, cu_address))   \
     X(copy, cuMemcpyAsync, cu_result, (cu_address, cu_address, size_t, cu_stream))                          \
+    X(copy_rows, cuMemcpy2DAsync_v2, cu_result, (const cu_rows_copy *, cu_stream))                          \
     X(stream_create, cuStreamCreate, cu_result, (cu_stream *, unsigned))                                    \
     X(stream_destroy, cuStreamDestroy_v2, cu_result, (cu_stream))                                           \
     X(stream_context, cuStreamGetCtx, cu_result, (cu_stream, cu_context *))                                 \
