@@ -2,7 +2,11 @@
 
 #include <string.h>
 
+#include "transport/liaison.h"
 #include "transport/mismatch.h"
+
+/* How often a rank that has run ahead asks other hosts how far they are. */
+#define CATCH_UP_SECONDS 200e-6
 
 static void publish_blocks(const call *c, call_table table, const size_t *counts)
 {
@@ -74,10 +78,22 @@ static tutti_status publish_refusal(call *c)
     return c->told ? TUTTI_OK : error_set(c->refusal, "%s: %s", words, c->reason);
 }
 
+static tutti_status start_spanning(call *c, uint64_t salt)
+{
+    span_program *program;
+
+    TRY(route_span_program(c->route, &c->request, c->choice, &program));
+    TRY(span_engine_start(c->route->span, program, &c->request, salt));
+    c->state = CALL_SPANNING;
+    return TUTTI_OK;
+}
+
 static inline tutti_status start_on_host(call *c)
 {
     route *r = c->route;
 
+    if (UNLIKELY(r->span))
+        return start_spanning(c, 0);
     if (UNLIKELY(c->choice->binding != c->binding))
         TRY(route_bind(r, &c->request, c->choice, c->binding));
     host_engine_start(&r->host, &c->choice->recipe, &c->request);
@@ -94,8 +110,11 @@ static bool exchange_came(call *c)
         const _Atomic uint64_t *word = &channel_attachment(ch, member, ch->call)->chain;
         uint64_t seen = atomic_load_explicit(word, memory_order_acquire);
         if (seen != ch->chain) {
-            c->blocked =
-                (blocker){.channel = ch, .call = ch->call, .member = member, .word = word, .seen = seen};
+            c->blocked = (blocker){.channel = ch,
+                                   .call = ch->call,
+                                   .member = member,
+                                   .word = c->route->span ? NULL : word,
+                                   .seen = seen};
             return false;
         }
     }
@@ -113,6 +132,8 @@ static tutti_status start_exchange(call *c)
         for (int block = 0; block < ch->size; block++)
             salt = hash_mix(salt, request_block_length(&c->request, ch, member, PLAN_INPUT, block));
     }
+    if (c->route->span)
+        return start_spanning(c, salt);
     if (c->choice->recipe.salt != salt)
         c->choice->binding = 0;
     if (c->state == CALL_GUESSING && c->choice->binding == c->binding) {
@@ -173,10 +194,26 @@ static bool stream_came(call *c, tutti_status *status)
     if (request_is_exchange(&c->request)) {
         offer_exchange(&r->channel);
         c->state = CALL_EXCHANGING;
+        if (r->span)
+            *status = liaison_share_counts(&r->channel);
     } else {
         *status = start_on_host(c);
     }
     return !*status;
+}
+
+/* Where calls hear from all members, or a pair sends receipts, no question is needed. */
+static bool widen_window(call *c)
+{
+    route *r = c->route;
+
+    if (r->span)
+        span_engine_idle(r->span);
+    if (channel_widen_window(&r->channel, &c->blocked))
+        return true;
+    if (r->span && team_is_remote(r->channel.team, channel_rank(&r->channel, c->blocked.member)))
+        liaison_inquire(&r->channel, CATCH_UP_SECONDS);
+    return false;
 }
 
 static inline bool turn_came(call *c)
@@ -187,7 +224,7 @@ static inline bool turn_came(call *c)
         c->blocked = (blocker){0};
         return false;
     }
-    return LIKELY(ch->call < ch->window_end) || channel_widen_window(ch, &c->blocked);
+    return LIKELY(ch->call < ch->window_end) || widen_window(c);
 }
 
 /* A call that the library can't serve is refused like one with a bad argument. */
@@ -215,12 +252,17 @@ static inline run_result run_engines(call *c, bool alone, tutti_status *status)
         if (result != RUN_DONE || !c->outcome.on_host)
             return result;
         *status = request_is_exchange(&c->request) ? start_exchange(c) : start_on_host(c);
-    } else if (UNLIKELY(c->state != CALL_ON_HOST)) {
+    } else if (UNLIKELY(c->state == CALL_EXCHANGING || c->state == CALL_GUESSING)) {
+        if (r->span)
+            span_engine_idle(r->span);
         if (!exchange_came(c))
             return RUN_BLOCKED;
         *status = start_exchange(c);
     }
-    return UNLIKELY(*status) ? RUN_FAILED : host_engine_advance(&r->host, 0, &c->blocked);
+    if (UNLIKELY(*status))
+        return RUN_FAILED;
+    return r->span ? span_engine_advance(r->span, &c->blocked)
+                   : host_engine_advance(&r->host, 0, &c->blocked);
 }
 
 /* The turn is not passed on, since no call can follow a failure. */
@@ -229,10 +271,13 @@ static run_result fail(call *c, tutti_status *status)
     route *r = c->route;
 
     *status = *status ? channel_fail(&r->channel, *status) : team_failure(r->channel.team);
-    if (c->state == CALL_ON_CARD) {
+    if (c->state == CALL_ON_CARD || c->state == CALL_SPANNING) {
         saved_error failure = {0};
         error_save(&failure, *status);
-        card_engine_abandon(r->card);
+        if (c->state == CALL_ON_CARD)
+            card_engine_abandon(r->card);
+        else
+            span_engine_abandon(r->span);
         error_restore(&failure);
     }
     if (c->state != CALL_QUEUED && r->host.track.lane)

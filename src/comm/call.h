@@ -12,6 +12,7 @@ typedef enum {
     CALL_GUESSING,
     CALL_ON_HOST,
     CALL_ON_CARD,
+    CALL_SPANNING,
     CALL_ENDED
 } call_state;
 

@@ -1,10 +1,14 @@
 #include "comm/comm.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "comm/call.h"
+#include "comm/tuned.h"
+#include "transport/liaison.h"
 #include "transport/mismatch.h"
 
 void comm_gather_facts(const comm_settings *settings, member_facts *facts)
@@ -15,7 +19,10 @@ void comm_gather_facts(const comm_settings *settings, member_facts *facts)
                             .pid = getpid(),
                             .seat = settings->seat,
                             .process = cuda_ipc_identity(),
-                            .scratch_bytes = settings->scratch_bytes};
+                            .scratch_bytes = settings->scratch_bytes,
+                            .tuning = settings->policy.tables ? settings->policy.tables->digest : 0};
+    if (!facts->site.name[0])
+        gethostname(facts->site.name, sizeof facts->site.name - 1);
     if (sched_getaffinity(0, sizeof facts->cpus, &facts->cpus))
         memset(&facts->cpus, 0xff, sizeof facts->cpus);
     if (!device)
@@ -26,21 +33,37 @@ void comm_gather_facts(const comm_settings *settings, member_facts *facts)
         memcpy(facts->card, device->uuid, sizeof facts->card);
 }
 
+/* On the machine of rank `first`, if that is its first rank; else 0. */
+static double ranks_per_cpu(const team *t, int first)
+{
+    const team_member *members = t->shared->members;
+    cpu_set_t cpus;
+    int ranks = 0;
+
+    CPU_ZERO(&cpus);
+    for (int rank = 0; rank < t->size; rank++) {
+        if (members[rank].facts.site.machine != members[first].facts.site.machine)
+            continue;
+        if (rank < first)
+            return 0;
+        CPU_OR(&cpus, &cpus, &members[rank].facts.cpus);
+        ranks++;
+    }
+    return (double)ranks / CPU_COUNT(&cpus);
+}
+
 /* What all ranks must see alike comes from all ranks' facts. */
 static void agree(tutti_comm *comm)
 {
-    cpu_set_t cpus;
-
-    CPU_ZERO(&cpus);
+    comm->facts = (selection_facts){.size = comm->size, .hosts = comm->team->hosts};
     for (int rank = 0; rank < comm->size; rank++) {
         const member_facts *facts = &comm->team->shared->members[rank].facts;
-        CPU_OR(&cpus, &cpus, &facts->cpus);
+        comm->facts.ranks_per_cpu = fmax(comm->facts.ranks_per_cpu, ranks_per_cpu(comm->team, rank));
         comm->settings.scratch_bytes = size_min(comm->settings.scratch_bytes, facts->scratch_bytes);
     }
-    comm->facts =
-        (selection_facts){.size = comm->size, .ranks_per_cpu = (double)comm->size / CPU_COUNT(&cpus)};
     comm->settings.crowded |= comm->facts.ranks_per_cpu > 1;
     comm->team->crowded = comm->settings.crowded;
+    comm_agree_on_tuning(comm);
 }
 
 static void for_each_route(tutti_comm *comm, void (*visit)(route *r))
@@ -55,6 +78,8 @@ static void for_each_route(tutti_comm *comm, void (*visit)(route *r))
 
 static void free_comm(tutti_comm *comm)
 {
+    if (comm->team)
+        liaison_close(comm->team);
     for_each_route(comm, route_close);
     if (comm->team)
         team_leave(comm->team);
@@ -62,7 +87,7 @@ static void free_comm(tutti_comm *comm)
     free(comm);
 }
 
-tutti_status comm_create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created)
+static tutti_status create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created)
 {
     team_meeting ours = *meeting;
     member_facts facts;
@@ -81,16 +106,26 @@ tutti_status comm_create(const team_meeting *meeting, const comm_settings *setti
     /* Looking for the card's compiler may replace the refusal's text. */
     saved_error refusal = {0};
     error_save(&refusal, ours.refusal);
-    comm_gather_facts(settings, &facts);
+    if (meeting->roll)
+        facts = meeting->roll[meeting->rank];
+    else
+        comm_gather_facts(settings, &facts);
+    team_terms terms = settings->terms;
+    if (!ours.refusal)
+        error_save(&refusal, ours.refusal = setting_seconds(SETTING_HOST_TIMEOUT, &terms.host_timeout));
     error_restore(&refusal);
 
-    tutti_status status = team_join(&ours, &facts, &settings->terms, &t);
+    tutti_status status = team_join(&ours, &facts, &terms, &t);
     if (!comm)
         return status ? status : TUTTI_ERR_MEMORY;
     if (!status) {
         comm->team = t;
         agree(comm);
         status = route_open(comm, -1, -1, comm->rank, &comm->collectives);
+        if (!status) {
+            t->collectives = &comm->collectives->channel;
+            status = route_connect(comm->collectives);
+        }
         if (status)
             team_fail_own(t, status);
     }
@@ -98,13 +133,24 @@ tutti_status comm_create(const team_meeting *meeting, const comm_settings *setti
         free_comm(comm);
         return status;
     }
-    t->collectives = &comm->collectives->channel;
     *created = comm;
     return TUTTI_OK;
 }
 
+/* Other hosts do not wait for this one's meeting. If it fails, they learn that at their first call. */
+tutti_status comm_create(const team_meeting *meeting, const comm_settings *settings, tutti_comm **created)
+{
+    tutti_status status = create(meeting, settings, created);
+
+    if (status && meeting->courier)
+        courier_detach(meeting->courier, meeting->id);
+    return status;
+}
+
 static void compare_last_calls(route *r)
 {
+    if (r->span && r->channel.agreed < r->channel.call && !r->channel.team->shared->failed)
+        liaison_consult(&r->channel);
     if (!r->channel.team->shared->failed)
         mismatch_find(&r->channel);
 }

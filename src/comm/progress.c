@@ -104,8 +104,11 @@ static void sleep_until_rung(const call *calls, size_t count, lull *l, double no
            longest = calls[0].route->card ? LONGEST_CARD_SLEEP_SECONDS : LONGEST_SLEEP_SECONDS;
     bool polls = false;
 
-    for (const call *c = calls; c < calls + count; c++)
+    for (const call *c = calls; c < calls + count; c++) {
         polls |= c->state != CALL_ENDED && (team_of(c) != t || c->blocked.polled);
+        if (c->state != CALL_ENDED && c->route->span)
+            net_rest(courier_port(team_of(c)->courier));
+    }
     /* The peers have come, and the card will not be long. */
     if (polls && l->awaited_bell)
         *l = (lull){0};

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "transport/liaison.h"
 
 _Static_assert(ROUTE_CHOICES == 1 << 6, "route_slot gives six bits");
 
@@ -18,6 +19,7 @@ struct compiled_plan {
     collective kind;
     host_program *host;
     card_program *card;
+    span_program *span;
     compiled_plan *next;
 };
 
@@ -34,13 +36,26 @@ static size_t scratch_for(const tutti_comm *comm, bool pair)
     return power_of_two_within(pair ? size_max(half / (size_t)comm->size, 8 * KIB) : half);
 }
 
+static bool spans_hosts(const team *t, int from, int to)
+{
+    return t->hosts && (from < 0 || t->hosts[from] != t->hosts[to]);
+}
+
+/* As in a plan_call. */
+static const uint16_t *hosts_of(const route *r)
+{
+    static const uint16_t two_hosts[] = {0, 1};
+
+    return !r->span ? NULL : r->channel.pair[0] < 0 ? r->channel.team->hosts : two_hosts;
+}
+
 static void survey_members(const tutti_comm *comm, int from, int to, bool *one_card, bool *host_only)
 {
     static const unsigned char no_card[16];
     const member_facts *own = &comm->team->self->facts;
 
-    *one_card =
-        memcmp(own->card, no_card, sizeof no_card) != 0 && (from >= 0 || comm->size <= CARD_MOST_RANKS);
+    *one_card = !spans_hosts(comm->team, from, to) && memcmp(own->card, no_card, sizeof no_card) != 0 &&
+                (from >= 0 || comm->size <= CARD_MOST_RANKS);
     *host_only = true;
     for (int rank = 0; rank < comm->size; rank++) {
         const member_facts *facts = &comm->team->shared->members[rank].facts;
@@ -85,7 +100,7 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
                             .track = open_track(&r->channel, comm->settings.seat),
                             .tuning = {.crowded = comm->facts.ranks_per_cpu > 1,
                                        .bounce_bytes = one_card || host_only ? 0 : scratch / 4}};
-    r->plain = host_only && !r->host.track.lane;
+    r->plain = host_only && !spans_hosts(comm->team, from, to) && !r->host.track.lane;
     r->patience = comm->settings.crowded ? 0 : PATIENCE;
     if (one_card) {
         r->card = malloc(sizeof *r->card);
@@ -96,6 +111,30 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
         route_close(r);
     else
         *opened = r;
+    return status;
+}
+
+tutti_status route_connect(route *r)
+{
+    channel *ch = &r->channel;
+
+    if (!spans_hosts(ch->team, ch->pair[0], ch->pair[1]))
+        return TUTTI_OK;
+    if (ch->pair[0] < 0)
+        TRY(liaison_open(ch->team));
+    r->span = malloc(sizeof *r->span);
+    if (!r->span)
+        return error_no_memory("a communicator");
+    return span_engine_open(r->span, ch, r->host.device, r->comm->settings.scratch_bytes,
+                            r->host.tuning.bounce_bytes > 0);
+}
+
+static tutti_status open_pair(tutti_comm *comm, int peer, bool sending, route **opened)
+{
+    TRY(route_open(comm, sending ? comm->rank : peer, sending ? peer : comm->rank, !sending, opened));
+    tutti_status status = route_connect(*opened);
+    if (status)
+        route_close(*opened);
     return status;
 }
 
@@ -110,7 +149,7 @@ tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **fo
     pthread_mutex_lock(&comm->lock);
     *found = *place;
     if (!*found)
-        status = route_open(comm, sending ? comm->rank : peer, sending ? peer : comm->rank, !sending, found);
+        status = open_pair(comm, peer, sending, found);
     if (!status)
         *place = *found;
     pthread_mutex_unlock(&comm->lock);
@@ -130,6 +169,7 @@ static void destroy_plans(compiled_plan *plans)
         next = plans->next;
         host_program_destroy(plans->host);
         card_program_destroy(plans->card);
+        span_program_destroy(plans->span);
         free(plans);
     }
 }
@@ -139,6 +179,9 @@ void route_close(route *r)
     if (r->card)
         card_engine_close(r->card);
     free(r->card);
+    if (r->span)
+        span_engine_close(r->span);
+    free(r->span);
     host_engine_close(&r->host);
     for (int i = 0; i < ROUTE_CHOICES; i++) {
         if (r->choices[i])
@@ -152,13 +195,15 @@ void route_close(route *r)
 
 static tutti_status compile_plan(const route *r, compiled_plan *compiled)
 {
-    plan_call call = {.kind = compiled->kind, .size = r->channel.size, .root = compiled->root};
+    plan_call call = {
+        .kind = compiled->kind, .size = r->channel.size, .root = compiled->root, .hosts = hosts_of(r)};
     plan *p;
 
     TRY(algorithm_build(algorithm_table[compiled->algorithm], &call, &p));
     tutti_status status = plan_resolve(p);
     if (!status)
-        status = host_program_compile(p, r->channel.self, &compiled->host);
+        status = r->span ? span_program_compile(p, r->channel.self, &compiled->span)
+                         : host_program_compile(p, r->channel.self, &compiled->host);
     if (!status && r->card)
         status = card_program_compile(p, &compiled->card);
     plan_destroy(p);
@@ -224,11 +269,13 @@ tutti_status route_choose(route *r, const request *call, fingerprint key, choice
     if (*chosen)
         return TUTTI_OK;
     facts.size = r->channel.size;
+    facts.hosts = hosts_of(r);
     TRY(selection_choose(call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, &facts,
                          call->kind, call->dtype, request_is_exchange(call) ? EXCHANGE_COUNT : call->count,
                          &number));
     TRY(find_plan(r, call, number));
-    TRY(host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning));
+    TRY(r->span ? span_engine_check(r->span, r->plans->span, call)
+                : host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning));
     if (r->choices[slot] && (!r->choices[slot ^ 1] || r->replaced++ % 2))
         slot ^= 1;
     if (!r->choices[slot])
@@ -252,6 +299,13 @@ tutti_status route_bind(route *r, const request *call, choice *c, uint64_t bindi
     TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
     TRY(host_recipe_bind(&c->recipe, r->plans->host, call, &r->channel, &r->host.tuning));
     c->binding = binding;
+    return TUTTI_OK;
+}
+
+tutti_status route_span_program(route *r, const request *call, const choice *c, span_program **program)
+{
+    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    *program = r->plans->span;
     return TUTTI_OK;
 }
 

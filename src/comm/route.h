@@ -5,6 +5,7 @@
 #include "comm/comm.h"
 #include "engine/card.h"
 #include "engine/host.h"
+#include "engine/span.h"
 
 enum { ROUTE_CHOICES = 64, ROUTE_PLANS = 128 };
 
@@ -25,9 +26,10 @@ typedef struct route {
     channel channel;
     host_engine host;
     card_engine *card; /* if all members share a card */
+    span_engine *span; /* if the members are on several hosts; it then takes the host engine's place */
     tutti_comm *comm;
     bool logs;
-    bool plain;        /* all members are on CPUs, and nothing is traced */
+    bool plain;        /* all members are on this host's CPUs, and nothing is traced */
     unsigned patience; /* for the host engine */
     choice *choices[ROUTE_CHOICES];
     unsigned replaced;
@@ -36,6 +38,9 @@ typedef struct route {
 
 /* `from`, `to` and `self` are as for channel_open. */
 tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **opened);
+
+/* Starts the dealings with other hosts, if there are any. Until then the route takes no call. */
+tutti_status route_connect(route *r);
 tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **found);
 
 /* Waits for the calls that were left to a card. */
@@ -67,6 +72,7 @@ tutti_status route_choose(route *r, const request *call, fingerprint key, choice
 
 /* Binds the choice's recipe for the channel's current call. */
 tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding);
+tutti_status route_span_program(route *r, const request *call, const choice *c, span_program **program);
 tutti_status route_card_program(route *r, const request *call, const choice *c, card_program **program);
 
 #endif

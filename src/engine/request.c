@@ -29,3 +29,26 @@ size_t request_longest_block(const request *r, const channel *ch)
     }
     return longest;
 }
+
+void request_cut_rounds(const request *r, size_t longest, size_t pieces, size_t most, size_t *rounds,
+                        size_t *piece)
+{
+    *rounds = size_max(1, divide_up(longest, most * pieces));
+    *piece = divide_up(longest, *rounds * pieces);
+    if (*rounds * pieces > 1)
+        *piece = round_up(*piece, CACHE_LINE / dtype_table[r->dtype].bytes);
+}
+
+bool request_output_streams(const request *r, const channel *ch, size_t longest)
+{
+    size_t blocks = (size_t)block_count(request_shape(r, PLAN_OUTPUT), ch->self, ch->size, r->root);
+
+    return !r->on_device[PLAN_OUTPUT] && blocks * longest * dtype_table[r->dtype].bytes >= STREAMING_BYTES;
+}
+
+tutti_status request_refuse_slots(uint32_t slots, const channel *ch)
+{
+    return error_set(TUTTI_ERR_UNSUPPORTED,
+                     "the algorithm needs %u scratch slots on %d ranks; raise TUTTI_SCRATCH", slots,
+                     ch->size);
+}

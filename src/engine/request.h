@@ -44,6 +44,17 @@ size_t request_block_length(const request *r, const channel *ch, int member, pla
 size_t request_block_offset(const request *r, const channel *ch, int member, plan_buffer buffer, int block);
 size_t request_longest_block(const request *r, const channel *ch);
 
+/* Cuts blocks of up to `longest` elements into equal rounds of `pieces` slices, none longer than `most`. */
+void request_cut_rounds(const request *r, size_t longest, size_t pieces, size_t most, size_t *rounds,
+                        size_t *piece);
+
+/* Beyond this a call's output leaves the caches before anyone reads it. */
+#define STREAMING_BYTES (12 * MIB)
+bool request_output_streams(const request *r, const channel *ch, size_t longest);
+
+/* Fails because a plan's slots don't fit the channel's scratch. */
+tutti_status request_refuse_slots(uint32_t slots, const channel *ch);
+
 /* How many of `length` elements lie in [start, start + most). */
 static inline size_t span_within(size_t length, size_t start, size_t most)
 {

@@ -80,14 +80,15 @@ static tutti_status make_room(span_engine *e, const span_program *program)
     return TUTTI_OK;
 }
 
-tutti_status span_engine_start(span_engine *engine, const span_program *program, const request *r, uint64_t salt)
+tutti_status span_engine_start(span_engine *engine, const span_program *program, const request *r,
+                               uint64_t salt)
 {
     const channel *ch = engine->channel;
     size_t longest = request_longest_block(r, ch);
 
     engine->program = program;
     engine->request = r;
-    engine->token = ch->chain + salt;
+    engine->token = ch->chain + salt + engine->rounds;
     engine->started = engine->finished = 0;
     engine->status = TUTTI_OK;
     engine->staged = r->on_device[PLAN_INPUT] || r->on_device[PLAN_OUTPUT];
@@ -107,7 +108,8 @@ static span_round *state_of(span_engine *e, size_t round)
 static bool block(span_engine *e, size_t round, int member, bool polled)
 {
     if (round == e->finished)
-        e->blocked = (blocker){.channel = e->channel, .call = e->channel->call, .member = member, .polled = polled};
+        e->blocked =
+            (blocker){.channel = e->channel, .call = e->channel->call, .member = member, .polled = polled};
     return false;
 }
 
@@ -136,7 +138,8 @@ static char *address_of(span_engine *e, size_t round, const plan_slice *slice)
         return state_of(e, round)->bounce.memory +
                (bounce_offset(r, e->channel->size, slice->buffer, block, window) + within) * element;
     return r->buffers[slice->buffer] +
-           (request_block_offset(r, e->channel, slice->rank, slice->buffer, block) + round * window + within) *
+           (request_block_offset(r, e->channel, slice->rank, slice->buffer, block) + round * window +
+            within) *
                element;
 }
 
@@ -147,8 +150,8 @@ static size_t length_of(const span_engine *e, size_t round, const span_op *op)
 
     if (op->origin_rank < 0)
         return 0;
-    size_t block =
-        request_block_length(e->request, e->channel, op->origin_rank, PLAN_INPUT, (int)(op->origin_index / pieces));
+    size_t block = request_block_length(e->request, e->channel, op->origin_rank, PLAN_INPUT,
+                                        (int)(op->origin_index / pieces));
     return span_within(block, (round * pieces + op->origin_index % pieces) * e->piece, e->piece);
 }
 
@@ -177,7 +180,8 @@ static void send(span_engine *e, size_t round, const span_op *op, const plan_sli
     span_round *state = state_of(e, round);
     size_t bytes = bytes_of(e, round, op, slice);
 
-    mailbox_send(e->box, op->peer, e->token + round, op->value, bytes ? address_of(e, round, slice) : NULL, bytes,
+    mailbox_send(e->box, op->peer, e->token + round, op->value, bytes ? address_of(e, round, slice) : NULL,
+                 bytes,
                  slice->buffer == PLACE_PARCEL ? NULL
                  : slice->buffer == PLAN_INPUT ? &state->inputs_unsent
                                                : &state->others_unsent);
@@ -266,7 +270,7 @@ static void queue_copies(span_engine *e, size_t round, plan_buffer buffer)
 
     e->status = bounce_open(b, e->device, device_cpu(), e->bounce_bytes);
     if (!e->status && e->request->on_device[buffer])
-        e->status = bounce_queue(b, e->request, e->channel, buffer, (bounce_span){round * window, window, window, 0});
+        e->status = bounce_move(b, e->request, e->channel, buffer, round * window, window);
 }
 
 static bool copies_done(span_engine *e, size_t round)
@@ -324,7 +328,8 @@ static bool frame_free(span_engine *e, size_t round)
     return true;
 }
 
-/* Credit is asked for only here. A round that has begun needs nothing of later ones, so it is always won back. */
+/* Credit is asked for only here. A round that has begun needs nothing of later ones, so it is always won
+ * back. */
 static bool start_round(span_engine *e)
 {
     size_t round = e->started;
@@ -351,7 +356,8 @@ static void finish_round(span_engine *e)
     team_notify(e->channel->team);
 }
 
-/* Needs the port's lock. Older rounds go first. It also runs inside the port's handler, as each parcel comes. */
+/* Needs the port's lock. Older rounds go first. It also runs inside the port's handler, as each parcel comes.
+ */
 static void run(void *engine)
 {
     span_engine *e = engine;
@@ -424,7 +430,8 @@ static bool is_sending(const span_engine *e)
     return false;
 }
 
-/* A live peer's thread takes whatever is sent to it. Only closing the connection ends the sends to another. */
+/* A live peer's thread takes whatever is sent to it. Only closing the connection ends the sends to another.
+ */
 static void end_sends(span_engine *e)
 {
     team *t = e->channel->team;
@@ -433,7 +440,8 @@ static void end_sends(span_engine *e)
         double waited = clock_now() - start;
         team_inquire(t);
         for (uint32_t i = 0; i < e->program->addressee_count; i++) {
-            const team_member *peer = &t->shared->members[channel_rank(e->channel, e->program->addressees[i])];
+            const team_member *peer =
+                &t->shared->members[channel_rank(e->channel, e->program->addressees[i])];
             if (net_is_behind(e->box->port, peer->facts.seat) &&
                 ((peer->state & MEMBER_DEAD) || waited > fmin(t->terms.host_timeout, t->terms.timeout)))
                 net_drop(e->box->port, peer->facts.seat);

@@ -104,6 +104,8 @@ static const char *inactive_state(const team_member *member)
 {
     if (member->state & MEMBER_LEFT)
         return "left";
+    if (member->remote && !(member->state & MEMBER_DEAD))
+        return "elsewhere";
     if ((member->state & MEMBER_DEAD) || lifeline_broken(&member->lifeline, member->facts.pid))
         return "dead";
     return member->state & MEMBER_JOINED ? NULL : "absent";

@@ -8,7 +8,7 @@
 typedef struct {
     int pid; /* 0 for a rank that has not joined and is not known otherwise */
     const char *device;
-    const char *state;      /* "absent", "running", "in call", "waiting", "left" or "dead" */
+    const char *state;      /* "absent", "running", "in call", "waiting", "left", "dead" or "elsewhere" */
     char calls[256];        /* those it is in: "allreduce, call 7; recv from rank 1, call 2" */
     char last_call[64];     /* its latest finished collective */
     note_hop wait;          /* in this communicator or another */

@@ -5,6 +5,8 @@ enum { PAGE_BYTES = 64 * KIB }; /* the largest in common use */
 tutti_status channel_open(team *t, int from, int to, int self, size_t scratch_bytes, size_t extra_bytes,
                           channel *ch)
 {
+    if (from >= 0 && t->hosts && t->hosts[from] != t->hosts[to])
+        scratch_bytes = extra_bytes = 0;
     size_t size = from < 0 ? (size_t)t->size : 2;
     size_t words = size_max(REASON_BYTES, TABLE_COUNT * size * sizeof(uint64_t));
     size_t attachment_bytes = round_up(sizeof(call_attachment) + words, 2 * CACHE_LINE);
@@ -36,10 +38,23 @@ void channel_close(channel *ch)
     arena_unmap(ch->ends);
 }
 
+const channel *channel_visit(team *t, int from, int to, channel *room)
+{
+    if (from < 0)
+        return t->collectives;
+    if (from >= t->size || to < 0 || to >= t->size || team_is_remote(t, from) == team_is_remote(t, to))
+        return NULL;
+    return channel_open(t, from, to, team_is_remote(t, from), 0, 0, room) ? NULL : room;
+}
+
 bool channel_widen_window(channel *ch, blocker *blocked)
 {
     uint64_t compared = ch->call;
 
+    if (ch->agreed + CHANNEL_DEPTH / 2 > ch->call) {
+        ch->window_end = ch->agreed + CHANNEL_DEPTH / 2;
+        return true;
+    }
     for (int member = 0; member < ch->size; member++) {
         const channel_end *end = &ch->ends[member];
         uint64_t common = size_min(ch->call, end->started);
@@ -60,11 +75,13 @@ bool channel_widen_window(channel *ch, blocker *blocked)
 bool channel_read(const channel_end *end, uint64_t call, fingerprint *print, uint64_t *chain)
 {
     const call_record *record = &end->records[call % CHANNEL_DEPTH];
+    uint64_t mirrored = record->mirrored;
 
     *chain = record->chain;
     *print = (fingerprint){.kind = record->kind, .count = record->count};
     /* A record is overwritten just before `started` says so. */
-    return end->started + 1 < call + CHANNEL_DEPTH;
+    return end->started + 1 < call + CHANNEL_DEPTH && mirrored == record->mirrored &&
+           (!mirrored || mirrored == call);
 }
 
 void fingerprint_name(fingerprint print, bool receiver, text *out)

@@ -15,7 +15,8 @@ enum { CHANNEL_DEPTH = 128, REASON_BYTES = 384 };
 
 typedef struct {
     /* `chain` hashes every fingerprint so far, so one comparison covers a whole history. */
-    _Atomic uint64_t chain, kind, count, unused;
+    _Atomic uint64_t chain, kind, count;
+    _Atomic uint64_t mirrored; /* for a member on another host, whose ring has gaps: the call; else 0 */
 } call_record;
 
 typedef struct {
@@ -27,6 +28,7 @@ typedef struct {
 /* What a call publishes beyond its fingerprint. */
 typedef struct {
     _Atomic uint64_t chain; /* the call's, once `words` is whole */
+    uint64_t mirrored;      /* for a member on another host: the call that `words` is of */
     uint64_t words[];       /* a refused call's reason, or one of these tables per member: */
 } call_attachment;
 
@@ -45,6 +47,8 @@ typedef struct channel {
     channel_end *ends, *own;
     uint64_t call, chain; /* the latest that this member started */
     uint64_t window_end;  /* the last call that it may start without looking at its peers */
+    uint64_t agreed;      /* across hosts: a call up to which all members are known to agree */
+    double asked_at;      /* across hosts: when a pair's peer was last asked for its calls */
     char *attachments, *extra, *scratch;
     size_t attachment_bytes, scratch_bytes;
 } channel;
@@ -63,11 +67,16 @@ typedef struct {
     uint64_t seen;
 } blocker;
 
-/* `from` and `to` are -1 for the collectives. `self` is the caller's member number. All members pass the same
- * `scratch_bytes` (each one's) and `extra_bytes` (page-aligned, for an engine to lay out). */
+/* `from` and `to` are -1 for the collectives. `self` is the caller's member number. A pair on two hosts has
+ * no scratch and no extra memory. All members pass the same `scratch_bytes` (each one's) and `extra_bytes`
+ * (page-aligned, for an engine to lay out). */
 tutti_status channel_open(team *t, int from, int to, int self, size_t scratch_bytes, size_t extra_bytes,
                           channel *ch);
 void channel_close(channel *ch);
+
+/* For a report between hosts: the team's collectives, or else a pair that spans hosts, which is opened in
+ * `room` and must be closed. Null if there is no such channel or no memory. */
+const channel *channel_visit(team *t, int from, int to, channel *room);
 
 static inline int channel_rank(const channel *ch, int member)
 {

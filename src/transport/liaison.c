@@ -26,7 +26,7 @@ typedef struct {
 } remote_host;
 
 /* What changes is under the port's lock. */
-struct liaison {
+typedef struct liaison {
     courier_client client;
     team *team;
     net_port *port;
@@ -36,7 +36,7 @@ struct liaison {
     int16_t ranks[MAX_RANKS]; /* host by host */
     int16_t rank_of_seat[MAX_RANKS];
     mailbox *boxes[]; /* the collectives', then to each rank, then from each */
-};
+} liaison;
 
 static team_member *member_of(const liaison *l, int rank)
 {
@@ -96,7 +96,8 @@ static void answer(liaison *l, int rank, const heading *asked)
 
     to.heading.envelope.wants_answer = false;
     if (asked->envelope.kind == ENVELOPE_QUESTION) {
-        const channel *ch = channel_visit(l->team, asked->envelope.pair[0], asked->envelope.pair[1], &visited);
+        const channel *ch =
+            channel_visit(l->team, asked->envelope.pair[0], asked->envelope.pair[1], &visited);
         for (int member = 0; ch && member < ch->size; member++) {
             if (!team_is_remote(l->team, channel_rank(ch, member)))
                 report_calls(&r, ch, member, asked->since);
@@ -293,7 +294,8 @@ void liaison_announce(team *t)
         return;
     net_lock(l->port);
     for (int host = 0; host < t->host_count; host++) {
-        addressee to = {l, speaker_of(l, host), {.envelope = envelope_for(l, ENVELOPE_REPORT, t->collectives)}};
+        addressee to = {
+            l, speaker_of(l, host), {.envelope = envelope_for(l, ENVELOPE_REPORT, t->collectives)}};
         report r = start_report(&to);
         if (to.rank >= 0) {
             report_host(&r, t, false);
@@ -327,7 +329,8 @@ tutti_status liaison_share_counts(const channel *ch)
 static void send_account(liaison *l, int rank, uint64_t errand, bool leaving)
 {
     team *t = l->team;
-    addressee to = {l, rank, {.envelope = envelope_for(l, ENVELOPE_REPORT, t->collectives), .errand = errand}};
+    addressee to = {
+        l, rank, {.envelope = envelope_for(l, ENVELOPE_REPORT, t->collectives), .errand = errand}};
     report r = start_report(&to);
 
     to.heading.envelope.wants_answer = true;

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "transport/liaison.h"
+
 /* The ways in which calls can differ, most telling first. */
 typedef enum { BY_COLLECTIVE, BY_DTYPE, BY_OP, BY_ROOT, BY_COUNT, BY_ALGORITHM, ASPECT_COUNT } aspect;
 
@@ -181,7 +183,8 @@ static bool differs_at(const channel *ch, int member, uint64_t call)
            channel_read(&ch->ends[member], call, &print, &theirs) && ours != theirs;
 }
 
-tutti_status mismatch_find(channel *ch)
+/* UINT64_MAX for none. */
+static uint64_t first_difference(const channel *ch)
 {
     uint64_t first = UINT64_MAX;
 
@@ -190,7 +193,18 @@ tutti_status mismatch_find(channel *ch)
              differs_at(ch, member, call); call--)
             first = size_min(first, call);
     }
-    return first == UINT64_MAX ? TUTTI_OK : report(ch, first);
+    return first;
+}
+
+tutti_status mismatch_find(channel *ch)
+{
+    uint64_t first = first_difference(ch);
+
+    if (first == UINT64_MAX)
+        return TUTTI_OK;
+    /* To tell which ranks are the odd ones takes the calls of all. */
+    liaison_consult(ch);
+    return report(ch, size_min(first, first_difference(ch)));
 }
 
 tutti_status mismatch_report(channel *ch)

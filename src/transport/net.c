@@ -40,7 +40,7 @@ typedef struct {
     net_port *port;
     void *address;
     ucp_ep_h endpoint;
-    uint32_t sent, received;
+    uint32_t sent, received, leaving;
     bool lost, reported;
 } peer;
 
@@ -250,10 +250,15 @@ static bool progress(net_port *port)
     return moved;
 }
 
-bool net_poll(net_port *port)
+void net_claim(net_port *port)
 {
     atomic_store_explicit(&port->polled, true, memory_order_relaxed);
     wake_thread(port);
+}
+
+bool net_poll(net_port *port)
+{
+    net_claim(port);
     if (pthread_mutex_trylock(&port->lock))
         return false;
     bool moved = progress(port);
@@ -314,6 +319,7 @@ static void letter_left(void *request, ucs_status_t status, void *argument)
 
     if (status != UCS_OK)
         lose(l->port, l->peer);
+    l->port->peers[l->peer].leaving--;
     if (l->unsent)
         --*l->unsent;
     free(l);
@@ -344,6 +350,7 @@ static bool send_later(net_port *port, const net_message *message, stamp s, _Ato
     if (!l)
         return false;
     l->unsent = unsent;
+    port->peers[message->peer].leaving++;
     if (unsent)
         ++*unsent;
     else if (message->data_bytes)
@@ -368,6 +375,14 @@ void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unse
                       (send_at_once(p, message, s) || send_later(port, message, s, unsent))))
         lose(port, message->peer);
     net_unlock(port);
+}
+
+bool net_is_behind(net_port *port, int number)
+{
+    net_lock(port);
+    bool behind = port->peers[number].leaving > 0;
+    net_unlock(port);
+    return behind;
 }
 
 void net_drop(net_port *port, int number)

@@ -56,6 +56,9 @@ tutti_status net_meet(net_port *port, uint64_t key, int self, int size, const ne
  * *unsent, which this counts up, has been counted down again. A message to a lost peer is dropped. */
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent);
 
+/* Whether a message to the peer has yet to leave. */
+bool net_is_behind(net_port *port, int peer);
+
 /* Gives the peer up, as if its connection had failed, which ends the sends to it that are under way. */
 void net_drop(net_port *port, int peer);
 
@@ -63,6 +66,9 @@ void net_drop(net_port *port, int peer);
  * for a millisecond or two, so that the caller pays for no wake-up; net_rest ends that at once. */
 bool net_poll(net_port *port);
 void net_rest(net_port *port);
+
+/* Keeps the thread out of the way in the same manner, for a caller that is about to send and then poll. */
+void net_claim(net_port *port);
 
 /* The lock under which handlers run. A thread may take it more than once, and send while it holds it. */
 void net_lock(net_port *port);

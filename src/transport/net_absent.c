@@ -27,7 +27,13 @@ bool net_poll(net_port *port)
     return false;
 }
 
+bool net_is_behind(net_port *port, int peer)
+{
+    return false;
+}
+
 /* clang-format off */
+void net_claim(net_port *port) {}
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent) {}
 void net_drop(net_port *port, int peer) {}
 void net_rest(net_port *port) {}

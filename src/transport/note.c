@@ -19,7 +19,23 @@ static bool concerns(const team *t, const posting *p)
     return p->place && !t->noted_by && (t->sole_in_process || t->user == p->thread);
 }
 
-/* An odd version means that the note is being written. team_for_each admits one writer at a time. */
+/* An odd version means that the note is being written. */
+static void write_words(team_member *member, const uint64_t *words, size_t count)
+{
+    member->note_version++;
+    for (size_t i = 0; i < NOTE_WORDS; i++)
+        atomic_store_explicit(&member->note[i], i < count ? words[i] : 0, memory_order_release);
+    member->note_version++;
+}
+
+void note_write(team_member *member, const note *n)
+{
+    uint64_t words[NOTE_WORDS];
+
+    write_words(member, memcpy(words, n, sizeof *n), NOTE_WORDS);
+}
+
+/* team_for_each admits one writer at a time. */
 static void post(team *t, void *context)
 {
     const posting *p = context;
@@ -28,10 +44,7 @@ static void post(team *t, void *context)
     if (!concerns(t, p))
         return;
     t->noted_by = p->place ? p->thread : 0;
-    t->self->note_version++;
-    for (size_t i = 0; i < NOTE_WORDS; i++)
-        atomic_store_explicit(&t->self->note[i], i < shown ? p->words[i] : 0, memory_order_release);
-    t->self->note_version++;
+    write_words(t->self, p->words, shown);
 }
 
 void note_publish(uintptr_t thread, const team *place, const note *n)

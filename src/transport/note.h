@@ -22,6 +22,9 @@ typedef struct {
  * both null, withdraws the thread's note. */
 void note_publish(uintptr_t thread, const team *place, const note *n);
 
+/* For the mirror of a rank on another host, with the team's pen. */
+void note_write(team_member *member, const note *n);
+
 /* Gives an empty note for a rank that is not stalled. */
 void note_read(const team_member *member, note *n);
 

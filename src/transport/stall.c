@@ -3,22 +3,36 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "transport/liaison.h"
 #include "transport/mismatch.h"
 #include "transport/note.h"
 
 /* Shorter waits are common, and not worth a note. */
 #define NOTE_AFTER_SECONDS 0.02
 
+/* Nor are the other hosts asked about a shorter one than this. */
+#define INQUIRE_AFTER_SECONDS 0.01
+
+/* How far a dead rank of another host got may never be told, so a call gets this long to end without it. */
+#define UNTOLD_SECONDS 0.1
+
+/* What a rank of another host had sent before it went has come by then, or is lost with it. */
+#define UNDER_WAY_SECONDS 1.0
+
 /* A rank that finished its part and then left is not missed. */
-static int find_lost(const blocker *blocked)
+static int find_lost(const blocker *blocked, double waited)
 {
     const channel *ch = blocked->channel;
 
     for (int member = 0; member < ch->size; member++) {
-        if (!team_gone(ch->team, channel_rank(ch, member)))
+        int rank = channel_rank(ch, member);
+        bool remote = team_is_remote(ch->team, rank);
+        if (!team_gone(ch->team, rank) ||
+            (remote && (ch->team->shared->members[rank].state & MEMBER_DEAD) && waited < UNTOLD_SECONDS))
             continue;
-        if ((blocked->done ? *blocked->done : ch->ends[member].finished) < blocked->call)
-            return channel_rank(ch, member);
+        if ((blocked->done ? *blocked->done : ch->ends[member].finished) < blocked->call ||
+            (remote && member == blocked->member && waited >= UNDER_WAY_SECONDS))
+            return rank;
     }
     return -1;
 }
@@ -136,11 +150,15 @@ tutti_status stall_report(stall *s, team *t, const char *what, uint64_t identity
         chain.awaited[rank / 64] |= (uint64_t)missing[rank] << rank % 64;
     note_publish(s->thread, t, &chain);
     s->noted = true;
+    /* Each host would warn. Of those with a rank that waits, the first does. */
+    bool speaks = true;
+    for (int rank = 0; rank < t->size && t->hosts; rank++)
+        speaks &= t->hosts[rank] >= t->hosts[t->rank] || missing[rank] || !t->shared->members[rank].note[0];
     if (waited >= t->terms.timeout) {
         describe_stall(t, what, missing, &chain, cycle, waited);
         return TUTTI_ERR_TIMEOUT;
     }
-    if (waited >= t->terms.warn_after && !s->warned) {
+    if (waited >= t->terms.warn_after && !s->warned && speaks) {
         s->warned = true;
         if (atomic_exchange(&t->shared->warned, identity) != identity) {
             describe_stall(t, what, missing, &chain, cycle, waited);
@@ -167,8 +185,10 @@ tutti_status stall_inspect(stall *s, const blocker *blocked, double now)
     text name = text_start(what, sizeof what);
     bool missing[MAX_RANKS];
 
+    if (now - s->since >= INQUIRE_AFTER_SECONDS)
+        liaison_inquire(ch, (now - s->since) / 2);
     /* In this order, since a rank that finds a mismatch or is refused may well exit. */
-    int lost = find_lost(blocked);
+    int lost = find_lost(blocked, now - s->since);
     TRY(team_status(ch->team));
     TRY(mismatch_find(ch));
     if (lost >= 0)

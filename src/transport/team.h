@@ -1,5 +1,5 @@
-/* The ranks of one communicator on one host: who they are, whether they live, how to wake them, and the
- * one failure that ends it for all of them. */
+/* The ranks of one communicator: who they are, whether they live, how to wake them, and the
+ * one failure that ends it for all of them. Each host keeps it in shared memory; see transport/report.h. */
 #ifndef TRANSPORT_TEAM_H
 #define TRANSPORT_TEAM_H
 
@@ -17,7 +17,7 @@ enum { TEAM_NAME_BYTES = 64, HOST_NAME_BYTES = 64, NOTE_WORDS = 256 + MAX_RANKS 
 typedef struct {
     int32_t host;               /* equal for the ranks that share an arena */
     uint64_t machine;           /* equal for the ranks that share CPUs, as emulated hosts and containers do */
-    char name[HOST_NAME_BYTES]; /* for messages; if empty, the system's host name */
+    char name[HOST_NAME_BYTES]; /* for messages; comm_gather_facts fills in an empty one */
 } member_site;
 
 /* What a rank tells the others when it joins. */
@@ -29,6 +29,8 @@ typedef struct {
     bool host_only;         /* its device is the CPU */
     unsigned char card[16]; /* which card, if the device engine can run on it; else zeros */
     uint64_t scratch_bytes;
+    uint8_t engine;  /* TUTTI_ENGINE */
+    uint64_t island; /* equal for cards with peer access */
     uint64_t tuning; /* the digest of its tuning table, or 0 */
     cpu_set_t cpus;
 } member_facts;
@@ -39,6 +41,21 @@ enum { MOST_RANKS_DETAILED = 6 };
 enum { MEMBER_JOINED = 1, MEMBER_LEFT = 2, MEMBER_DEAD = 4, MEMBER_GONE = MEMBER_LEFT | MEMBER_DEAD };
 
 typedef struct {
+    uint64_t words[MAX_RANKS / 64];
+} rank_set;
+
+static inline bool rank_set_has(const rank_set *set, int rank)
+{
+    return set->words[rank / 64] >> rank % 64 & 1;
+}
+
+/* How another host has been answering this one. */
+typedef struct {
+    _Atomic double asked_at, silence;
+    atomic_bool unanswered;
+} host_watch;
+
+typedef struct {
     /* Read at every signal, and written only around a sleep. */
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t watched;
     _Atomic int32_t cpu; /* where it last waited */
@@ -46,7 +63,14 @@ typedef struct {
     _Atomic uint32_t state, lifeline, shrinks;
     _Atomic uint64_t watchers[MAX_RANKS / 64];
     member_facts facts;
-    _Atomic uint32_t failing; /* the first of its threads to fail owns `failure` */
+    /* See transport/survivors.c. `decided` numbers the shrink that `decision` is for. */
+    _Atomic uint64_t vote, decision[MAX_RANKS / 64];
+    _Atomic uint32_t decided;
+    /* For the mirror of a rank on another host. */
+    bool remote;
+    char fate[ARENA_FATE_BYTES]; /* set before MEMBER_DEAD; may be empty */
+    host_watch watch;            /* in a host's first rank */
+    _Atomic uint32_t failing;    /* the first of its threads to fail owns `failure` */
     saved_error failure;
     _Atomic uint64_t note_version, note[NOTE_WORDS]; /* see transport/note.h */
 } team_member;
@@ -60,8 +84,9 @@ typedef struct {
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t failed; /* 1 + the rank whose `failure` counts, or 0 */
     _Alignas(2 * CACHE_LINE) _Atomic uint32_t arrivals, departures;
     _Atomic uint32_t size, named;
+    _Atomic uint32_t pen;          /* 1 + the rank that is writing mirrors, or 0 */
     _Atomic uint64_t warned;       /* identifies the stall that some rank last warned of */
-    _Atomic uint64_t successor;    /* the latest attempt to shrink; see arena_agree */
+    _Atomic uint64_t successor;    /* the team that the latest shrink makes; see arena_agree */
     _Atomic uint64_t first_extent; /* 1 + an index into the extents, which follow the members */
     char name[TEAM_NAME_BYTES];
     team_member members[];
@@ -69,7 +94,7 @@ typedef struct {
 
 typedef struct {
     char name[TEAM_NAME_BYTES];
-    double warn_after, timeout;
+    double warn_after, timeout, host_timeout;
     const char *(*algorithm_name)(int number);
 } team_terms;
 
@@ -86,8 +111,8 @@ typedef struct team {
     _Atomic uint32_t aborts; /* by this rank */
     struct {
         atomic_bool running;
-        bool announced;   /* this rank's `shrinks` already counts a shrink that it gave up waiting for */
-        uint64_t attempt; /* the last one before that shrink */
+        bool announced; /* this rank's `shrinks` already counts a shrink that it gave up waiting for */
+        rank_set voted; /* in that shrink */
     } shrink;
     team_terms terms;
     arena *arena;
@@ -96,7 +121,9 @@ typedef struct team {
     courier *courier; /* null on one host */
     const uint16_t
         *hosts; /* null on one host; else each rank's, numbered in the order of their first ranks */
-    int host_count;
+    int host_count, residents; /* the latter are this host's ranks */
+    uint64_t id;
+    struct liaison *liaison;
     struct channel *collectives; /* for reports of what a rank did last */
     struct team *next;
 } team;
@@ -112,7 +139,7 @@ typedef struct {
     tutti_status (*check_absent)(void *context, int rank);
     int (*absent_pid)(void *context, int rank); /* 0 if it is not known */
     void *context;
-    /* A rank that joins and then dies does not fail the meeting, so all ranks agree on whether it failed. */
+    /* A rank that dies does not fail the meeting, so all ranks agree on whether it failed. Needs `roll`. */
     bool tolerant;
     /* Where the ranks are on several hosts; else null and 0. Then only this host's ranks meet in `arena`, and
      * only they are asked about. The others are known from `roll`, which has every rank's facts. */
@@ -137,12 +164,28 @@ tutti_status team_map_extent(team *t, size_t index, size_t bytes, void **mapped)
 /* Of a rank on another host, it knows only what has been heard. */
 bool team_gone(team *t, int rank);
 
+static inline bool team_is_remote(const team *t, int rank)
+{
+    return t->hosts && t->hosts[rank] != t->hosts[t->rank];
+}
+
+/* One of a host's ranks at a time writes for ranks that can't. False if one that is stopped holds the pen. */
+bool team_take_pen(team *t);
+void team_drop_pen(team *t);
+
+/* The survivors that a member has settled on, and in which shrink; 0 for none. */
+uint32_t team_decision(const team_member *member, rank_set *survivors);
+void team_decide(team_member *member, uint32_t shrink, const rank_set *survivors);
+
 /* Asks the other hosts how their ranks are, and gives up those that have been silent for too long. It never
  * waits, and paces itself: any thread that waits for other hosts calls it every few tens of milliseconds. */
 void team_inquire(team *t);
 
 /* "rank 2 (node7, pid 4121)" */
 void team_name_rank(const team *t, int rank, text *out);
+
+/* "died or exited", or more exactly where that is known. */
+const char *team_cause_of_death(const team *t, int rank);
 
 /* "rank 2 (node7, pid 4121) died", for a rank that is gone. */
 void team_tell_fate(const team *t, int rank, text *out);
@@ -151,7 +194,10 @@ void team_tell_fate(const team *t, int rank, text *out);
  * Returns the failure that counts, and makes it this thread's. */
 tutti_status team_fail(team *t, tutti_status status);
 
-/* The same, for a text that does not say which rank failed. */
+/* The same for this host alone, with no effect on this thread. Returns whether this failure counts. */
+bool team_record_failure(team *t, tutti_status status, const char *words);
+
+/* As team_fail, for a text that does not say which rank failed. */
 tutti_status team_fail_own(team *t, tutti_status status);
 
 tutti_status team_failure(team *t);
@@ -165,6 +211,8 @@ static inline tutti_status team_status(team *t)
 /* Asks `rank` to ring this rank's doorbell at its next team_notify. */
 void team_watch(team *t, int rank);
 void team_wake_watchers(team *t);
+void team_ring(team_member *member);
+void team_ring_residents(team *t);
 
 /* Follows any store that a peer may be waiting for. It has no fence, which would stall every signal until
  * its cache line arrives; a watcher instead keeps polling for a moment after team_watch. */
@@ -176,5 +224,14 @@ static inline void team_notify(team *t)
 
 /* Calls `visit` on each of this process's teams, none of which can leave meanwhile. */
 void team_for_each(void (*visit)(team *t, void *context), void *context);
+
+/* For transport/meeting.c. */
+
+void team_enlist(team *t);
+void team_list_in_arena(team *t, uint64_t from, uint64_t to);
+void team_name_process(int rank, const member_site *site, int pid, text *out);
+
+/* Moves one of this host's members from state `from` to a gone one. Returns true if none is left. */
+bool team_depart(team *t, int rank, uint32_t from, uint32_t how);
 
 #endif
