@@ -1,8 +1,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 
-# Kernel source text is compiled at run time, so FILE.cuh is built in as the characters of FILE.cuh.inc.
-file(GLOB_RECURSE kernel_texts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cuh)
+# Kernel source text is compiled at run time, so each such FILE is built in as the characters of FILE.inc.
+file(GLOB_RECURSE kernel_texts RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *.cuh *.cl)
 foreach(text ${kernel_texts})
   file(READ ${text} characters HEX)
   string(REGEX REPLACE "(..)" "0x\\1," characters ${characters})

@@ -12,7 +12,7 @@ static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_stat
     c->refusal = refusal;
     c->reason = reason;
     c->ticket = 0;
-    c->told = c->request.stream && c->request.stream->device == device_cpu();
+    c->told = stream_takes_tasks(c->request.stream);
     if (!c->told)
         c->request.stream = NULL;
     tutti_status status = call_submit(c);

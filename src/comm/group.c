@@ -1,4 +1,4 @@
-/* Calls that do not run at once: those of a group, and those on CPU streams. */
+/* Calls that do not run at once: those of a group, and those on streams that take tasks. */
 #include <stdlib.h>
 #include <string.h>
 
@@ -120,11 +120,6 @@ static tutti_status lose_call(const call *c, tutti_status status)
                                c->route->channel.team->terms.name, tutti_last_error()));
 }
 
-static bool on_cpu_stream(const call *c)
-{
-    return c->request.stream && c->request.stream->device == device_cpu();
-}
-
 static void release_queued(batch *b)
 {
     for (size_t i = 0; i < b->count; i++) {
@@ -179,7 +174,7 @@ static tutti_status queue_on(tutti_stream *stream, batch *all)
     return status;
 }
 
-/* Gives the calls their tickets and queues those on CPU streams; `all` keeps the rest. */
+/* Gives the calls their tickets and queues those on streams that take tasks; `all` keeps the rest. */
 static tutti_status dispatch(batch *all)
 {
     saved_error failure;
@@ -192,7 +187,7 @@ static tutti_status dispatch(batch *all)
             call_take_ticket(&all->calls[i]);
     }
     for (size_t i = 0; i < all->count; i++) {
-        if (on_cpu_stream(&all->calls[i]))
+        if (stream_takes_tasks(all->calls[i].request.stream))
             error_save(&failure, queue_on(all->calls[i].request.stream, all));
         if (all->calls[i].route)
             all->calls[left++] = all->calls[i];
@@ -230,7 +225,7 @@ tutti_status call_submit(call *c)
 {
     if (UNLIKELY(own_group.depth))
         return note_in_group(c);
-    if (UNLIKELY(on_cpu_stream(c))) {
+    if (UNLIKELY(c->request.stream && stream_takes_tasks(c->request.stream))) {
         TRY(team_status(c->route->channel.team));
         return dispatch(&(batch){.calls = c, .count = 1});
     }

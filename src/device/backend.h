@@ -83,6 +83,9 @@ struct stream_ops {
     /* Queues a copy between any two kinds of memory, and keeps them from being freed until it has run. */
     tutti_status (*copy)(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes);
 
+    /* Optional. As stream_submit. */
+    tutti_status (*submit)(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
+
     /* Makes the stream wait for a recorded mark of any device. */
     tutti_status (*follow)(tutti_stream *stream, stream_mark *mark);
 

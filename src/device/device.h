@@ -36,6 +36,7 @@ struct tutti_stream {
     void *native; /* a CUstream, a cl_command_queue, or the CPU back end's queue */
     void *state;  /* the back end's */
     bool borrowed;
+    struct scratch *scratch; /* null until its work needs one */
     atomic_int references;
     pthread_mutex_t lock;
     saved_error error; /* the first failure that no wait or query has reported */
@@ -103,7 +104,11 @@ void memory_release(tutti_device *device, void *pointer, size_t bytes);
 tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tutti_device *from_device,
                          size_t bytes);
 
-/* Queues `task` on a CPU stream. It runs even after earlier work failed; its failure becomes the stream's. */
+/* Whether the stream, which may be null, has a thread for the host's tasks. All but CUDA's have. */
+bool stream_takes_tasks(const tutti_stream *stream);
+
+/* Queues `task` on such a stream. It runs even after earlier work failed; its failure becomes the stream's.
+ */
 tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
 
 /* Says that the task last queued on a CPU stream calls a card's driver. A card's stream is then never held

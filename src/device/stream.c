@@ -4,6 +4,7 @@
 #include "base/log.h"
 #include "device/backend.h"
 #include "device/cpu/cpu.h"
+#include "device/scratch.h"
 
 static stream_observer *observers;
 
@@ -55,6 +56,19 @@ tutti_status tutti_stream_wrap(tutti_device *device, void *native, tutti_stream 
 void *tutti_stream_native(tutti_stream *stream)
 {
     return stream && stream->device->backend->streams ? stream->native : NULL;
+}
+
+bool stream_takes_tasks(const tutti_stream *stream)
+{
+    return stream && device_stream_ops(stream->device)->submit;
+}
+
+tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)
+{
+    if (!stream_takes_tasks(stream))
+        return error_set(TUTTI_ERR_UNSUPPORTED, "this work needs a stream of the CPU, not of %s",
+                         stream->device->info.name);
+    return device_stream_ops(stream->device)->submit(stream, task, argument);
 }
 
 void stream_retain(tutti_stream *stream)
@@ -151,6 +165,7 @@ void tutti_stream_destroy(tutti_stream *stream)
     if (!stream->borrowed && tutti_stream_wait(stream))
         log_write(LOG_WARN, "a stream was destroyed with a failure that nobody had waited for: %s",
                   tutti_last_error());
+    scratch_leave(stream);
     device_stream_ops(stream->device)->destroy(stream);
     device_release(stream->device);
     stream_release(stream);

@@ -19,11 +19,8 @@ typedef struct {
     registry_entry *to_pin, *from_pin;
 } queued_copy;
 
-tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)
+static tutti_status submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)
 {
-    if (stream->device->backend->streams)
-        return error_set(TUTTI_ERR_UNSUPPORTED, "this work needs a stream of the CPU, not of %s",
-                         stream->device->info.name);
     return queue_submit(stream->native, task, argument);
 }
 
@@ -216,6 +213,7 @@ const stream_ops host_stream_ops = {
     .drain = drain,
     .query = query,
     .copy = copy,
+    .submit = submit,
     .follow = follow,
     .mark_record = mark_record,
     .mark_wait = mark_wait,

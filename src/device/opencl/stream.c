@@ -1,4 +1,5 @@
 /* Streams and marks on an OpenCL device. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "device/opencl/unit.h"
@@ -9,6 +10,9 @@
 /* How long a query gives a new marker to pass through an idle queue: at first, and after misses at most. */
 #define LEAST_GRACE 2e-4
 #define MOST_GRACE 2e-3
+
+/* The same for a marker that is known to wait for nothing but the driver's thread. */
+#define READY_GRACE 0.1
 
 typedef struct stream_state {
     pthread_mutex_t lock; /* also keeps the host's tasks in one order on the queue and on `helper` */
@@ -52,10 +56,8 @@ ocl_result unit_await(const tutti_device *device, ocl_event event)
         return result && (state = state_of(event)) < 0 ? state : result;
     }
     while ((state = state_of(event)) > OCL_COMPLETE) {
-        if (!patience_pause(&wait)) {
-            double share = (clock_now() - wait.deadline) / 64;
-            clock_sleep(share < 5e-3 ? share : 5e-3);
-        }
+        if (!patience_pause(&wait))
+            clock_sleep(fmin((clock_now() - wait.deadline) / 64, 5e-3));
     }
     return state;
 }
@@ -171,29 +173,38 @@ static tutti_status drain(tutti_device *device, tutti_stream *stream)
     return opencl_status(device, result, RUN_WORK);
 }
 
+/* Polls for a while, as long as the marker is in a state up to `latest`. */
+static int poll_marker(ocl_event marker, int latest, double seconds)
+{
+    patience wait = {.seconds = seconds};
+    int reached = state_of(marker);
+
+    while (reached > OCL_COMPLETE && reached <= latest && patience_pause(&wait))
+        reached = state_of(marker);
+    return reached;
+}
+
 /* OpenCL can't be asked whether a queue is idle, and its owner may have queued anything since the last look.
  * So this queues a marker, unless the last one is still on its way. Gives the marker's state. */
 static int probe(const tutti_stream *stream, stream_state *state)
 {
-    int reached = state->probe ? state_of(state->probe) : OCL_COMPLETE;
+    bool telling = opencl_of(stream->device)->submits_when_ready;
+    int reached = OCL_COMPLETE;
 
-    if (reached > OCL_COMPLETE && !(reached < OCL_QUEUED && opencl_of(stream->device)->submits_when_ready))
-        return reached;
-    if (state->probe)
+    if (state->probe) {
+        reached = poll_marker(state->probe, OCL_QUEUED - 1, telling ? READY_GRACE : 0);
+        if (reached > OCL_COMPLETE)
+            return reached;
         opencl_driver.event_release(state->probe);
-    state->probe = NULL;
+        state->probe = NULL;
+    }
     ocl_result result = reached < 0 ? reached : mark_queue(stream->native, &state->probe);
     if (result)
         return result;
-    reached = state_of(state->probe);
-    if (opencl_of(stream->device)->submits_when_ready)
-        return reached > OCL_COMPLETE && reached < OCL_QUEUED ? OCL_COMPLETE : reached;
-    patience wait = {.seconds = state->grace};
-    while (reached > OCL_COMPLETE && patience_pause(&wait))
-        reached = state_of(state->probe);
-    state->grace = reached <= OCL_COMPLETE         ? LEAST_GRACE
-                   : 2 * state->grace < MOST_GRACE ? 2 * state->grace
-                                                   : MOST_GRACE;
+    reached = poll_marker(state->probe, OCL_QUEUED, telling ? 0 : state->grace);
+    if (telling && reached > OCL_COMPLETE && reached < OCL_QUEUED)
+        return OCL_COMPLETE;
+    state->grace = reached <= OCL_COMPLETE ? LEAST_GRACE : fmin(2 * state->grace, MOST_GRACE);
     return reached;
 }
 
@@ -341,6 +352,7 @@ const stream_ops opencl_stream_ops = {
     .drain = drain,
     .query = query,
     .copy = unit_queue_copy,
+    .submit = opencl_stream_submit,
     .follow = follow,
     .mark_record = mark_record,
     .mark_wait = mark_wait,
