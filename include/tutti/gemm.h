@@ -29,12 +29,21 @@ typedef struct {
     void *c;
     /* Elements from one stored row (or column, in column-major order) to the next; 0 means no gap. */
     size_t lda, ldb, ldc;
+    /* Null, or room in host memory for one number for each device: the fraction of C that it computed (0 for
+     * all if C is empty). With a stream they are known, and must live, until it has run. */
+    double *shares;
 } tutti_gemm_args;
 
-/* Multiplies on the devices, of which there must be one: more give TUTTI_ERR_UNSUPPORTED. Matrices that the
- * device can't reach are copied for the call. The stream may belong to any of the devices, and orders the
- * whole call; the matrices must live until it has run. The same call on the same device gives the same bits.
- * A refused call leaves C as it was. */
+/* Multiplies on any devices, of any kinds. Tiles of C go to whichever device is free; one that would only
+ * delay the end gets none. Matrices that a device can't reach pass through it in tiles, and may be larger
+ * than its memory. Any number of threads may call at once.
+ *
+ * The stream may belong to any of the devices, and orders the whole call; the matrices must live until it has
+ * run. Given a CUDA stream and several devices, the call may wait for the stream and finish before it
+ * returns.
+ *
+ * The same call on one device gives the same bits. Over several devices it need not.
+ * A refused call leaves C as it was; after a device has failed, C is undefined. */
 TUTTI_API tutti_status tutti_gemm(const tutti_gemm_args *args, tutti_device *const *devices,
                                   size_t device_count, tutti_stream *stream);
 

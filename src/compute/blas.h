@@ -6,7 +6,7 @@
 
 #include "tutti/status.h"
 
-/* "cblas", "cublas". */
+/* "cblas", "cublas", "clblast". */
 size_t blas_count(void);
 const char *blas_name(size_t index);
 

@@ -80,60 +80,45 @@ static void convert(const matrix *to, const matrix *from)
     float_mode_leave(mode);
 }
 
-/* The block of op(x) that starts at (row, column). */
-static matrix block_of(const matrix *x, size_t row, size_t column, size_t height, size_t width)
+static matrix widen(const matrix *x, float *room, bool read)
 {
-    matrix block = *x;
-    bool turned = x->trans != TUTTI_NO_TRANS;
+    matrix wide = matrix_moved(x, room, NULL);
 
-    block.data = turned ? matrix_at(x, column, row) : matrix_at(x, row, column);
-    block.rows = turned ? width : height;
-    block.columns = turned ? height : width;
-    return block;
-}
-
-static matrix wide_like(const matrix *x, float *room)
-{
-    return (matrix){(char *)room, TUTTI_F32, x->rows, x->columns, x->rows, x->trans, NULL};
-}
-
-static matrix widen(matrix block, float *room)
-{
-    matrix wide = wide_like(&block, room);
-
-    convert(&wide, &block);
+    wide.dtype = TUTTI_F32;
+    if (read)
+        convert(&wide, x);
     return wide;
 }
 
 /* A tile of C stays in float32 until all of k is summed, so it is rounded once. */
-static void multiply_tile(const product *p, size_t row, size_t column, float *room)
+static void multiply_tile(const product *p, piece tile, float *room)
 {
-    product tile = *p;
-    matrix *x = tile.matrices;
+    matrix c = matrix_block(&p->matrices[MATRIX_C], tile.row, tile.column, tile.height, tile.width);
+    matrix sums = c.dtype == TUTTI_F32 ? c : widen(&c, room, p->reads_c);
+    size_t done = 0;
 
-    tile.m = size_min(TILE, p->m - row);
-    tile.n = size_min(TILE, p->n - column);
-    matrix c = block_of(&p->matrices[MATRIX_C], row, column, tile.m, tile.n);
-    bool narrow = c.dtype != TUTTI_F32;
-    x[MATRIX_C] = !narrow ? c : p->reads_c ? widen(c, room) : wide_like(&c, room);
-    if (!p->k)
-        call_cblas(&tile);
-    for (size_t done = 0; done < p->k; done += TILE) {
-        tile.k = size_min(TILE, p->k - done);
-        x[MATRIX_A] = widen(block_of(&p->matrices[MATRIX_A], row, done, tile.m, tile.k), room + TILE * TILE);
-        x[MATRIX_B] =
-            widen(block_of(&p->matrices[MATRIX_B], done, column, tile.k, tile.n), room + 2 * TILE * TILE);
-        call_cblas(&tile);
-        tile.beta.narrow[0] = 1;
-    }
-    if (narrow)
-        convert(&c, &x[MATRIX_C]);
+    do {
+        product step = product_step(p, tile, done, TILE);
+        float *next = room + tile.height * tile.width;
+        for (int i = 0; step.k && i < MATRIX_C; i++) {
+            matrix *x = &step.matrices[i];
+            *x = widen(x, next, true);
+            next += x->rows * x->columns;
+        }
+        step.matrices[MATRIX_C] = sums;
+        call_cblas(&step);
+        done += TILE;
+    } while (done < p->k);
+    if (c.dtype != TUTTI_F32)
+        convert(&c, &sums);
 }
 
-static size_t workspace_bytes(const product *p)
+static size_t workspace_bytes(const product *p, tutti_device *device)
 {
-    return tutti_dtype_size(p->matrices[MATRIX_A].dtype) == 2 ? MATRIX_COUNT * TILE * TILE * sizeof(float)
-                                                              : 0;
+    size_t m = size_min(p->m, TILE), n = size_min(p->n, TILE), k = size_min(p->k, TILE);
+
+    (void)device;
+    return tutti_dtype_size(p->matrices[MATRIX_A].dtype) == 2 ? (m * n + m * k + k * n) * sizeof(float) : 0;
 }
 
 static void multiply_now(const product *p, void *workspace)
@@ -144,7 +129,8 @@ static void multiply_now(const product *p, void *workspace)
     }
     for (size_t column = 0; column < p->n; column += TILE) {
         for (size_t row = 0; row < p->m; row += TILE)
-            multiply_tile(p, row, column, workspace);
+            multiply_tile(p, (piece){row, column, size_min(TILE, p->m - row), size_min(TILE, p->n - column)},
+                          workspace);
     }
 }
 
@@ -181,4 +167,17 @@ static tutti_status multiply(const product *p, void *workspace, tutti_device *de
     return stream_call(stream, run_queued, job);
 }
 
-const gemm_engine cblas_engine = {"cblas", load, workspace_bytes, multiply};
+static bool reaches(const tutti_device *device, const matrix *x)
+{
+    (void)device;
+    return !x->memory;
+}
+
+const gemm_engine cblas_engine = {
+    .name = "cblas",
+    .lanes = 1,
+    .load = load,
+    .reaches = reaches,
+    .workspace_bytes = workspace_bytes,
+    .multiply = multiply,
+};

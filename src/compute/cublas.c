@@ -10,6 +10,7 @@
 #include "compute/engine.h"
 #include "device/cuda/cuda.h"
 #include "device/cuda/driver.h"
+#include "device/cuda/rows.h"
 
 /* What NVIDIA recommends for Hopper, and more than older cards ask. */
 #define WORKSPACE_BYTES (32 * MIB)
@@ -123,8 +124,9 @@ static unsigned queue_gemm(blas_handle handle, const product *p, void *workspace
                        BLAS_ANY_ALGORITHM);
 }
 
-static size_t workspace_bytes(const product *p)
+static size_t workspace_bytes(const product *p, tutti_device *device)
 {
+    (void)device;
     (void)p;
     return WORKSPACE_BYTES;
 }
@@ -145,4 +147,24 @@ static tutti_status multiply(const product *p, void *workspace, tutti_device *de
     return status || stream ? status : stream_drain(device, NULL);
 }
 
-const gemm_engine cublas_engine = {"cublas", load, workspace_bytes, multiply};
+static bool reaches(const tutti_device *device, const matrix *x)
+{
+    return x->memory == device;
+}
+
+static bool addresses(const tutti_device *device, const tutti_device *memory)
+{
+    return memory->backend == device->backend;
+}
+
+/* A kernel's last wave of blocks leaves multiprocessors idle, which the other lane's kernel takes. */
+const gemm_engine cublas_engine = {
+    .name = "cublas",
+    .lanes = 2,
+    .load = load,
+    .reaches = reaches,
+    .workspace_bytes = workspace_bytes,
+    .multiply = multiply,
+    .addresses = addresses,
+    .copy_rows = cuda_copy_rows,
+};

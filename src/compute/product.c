@@ -51,12 +51,12 @@ static bool read_scalar(const void *given, tutti_dtype dtype, float fallback, sc
     return wide ? value->wide[0] != 0 || value->wide[1] != 0 : value->narrow[0] != 0 || value->narrow[1] != 0;
 }
 
-static tutti_status check_scalar(const char *name, const void *given, tutti_dtype dtype)
+tutti_status check_host_memory(const char *name, const void *given, size_t bytes)
 {
     tutti_device *memory = NULL;
 
     if (given)
-        TRY(memory_locate(name, given, dtype_table[dtype].wide_bytes, &memory));
+        TRY(memory_locate(name, given, bytes, &memory));
     if (memory)
         return error_set(TUTTI_ERR_ARGUMENT, "%s is in the memory of %s, but must be in host memory", name,
                          memory->info.name);
@@ -117,7 +117,7 @@ static tutti_status check_memory(int which, matrix *x)
 /* Exact, because blocks of one larger matrix interleave without sharing an element. */
 static bool share_elements(const matrix *c, const matrix *x)
 {
-    size_t span = span_bytes(x), pitch = x->stride * tutti_dtype_size(x->dtype);
+    size_t span = span_bytes(x), pitch = matrix_pitch(x);
 
     if (!ranges_overlap(c->data, span_bytes(c), x->data, span))
         return false;
@@ -166,7 +166,7 @@ static tutti_status check_matrices(product *p, tutti_order order)
     return TUTTI_OK;
 }
 
-tutti_status product_from_args(const tutti_gemm_args *args, product *checked)
+tutti_status product_from_args(const tutti_gemm_args *args, product *checked, double **shares)
 {
     tutti_gemm_args a;
 
@@ -179,8 +179,8 @@ tutti_status product_from_args(const tutti_gemm_args *args, product *checked)
     TRY(check_choice("order", (int)a.order, TUTTI_COLUMN_MAJOR, "tutti_order"));
     TRY(check_choice("trans_a", (int)a.trans_a, TUTTI_CONJ_TRANS, "tutti_trans"));
     TRY(check_choice("trans_b", (int)a.trans_b, TUTTI_CONJ_TRANS, "tutti_trans"));
-    TRY(check_scalar("alpha", a.alpha, a.dtype));
-    TRY(check_scalar("beta", a.beta, a.dtype));
+    TRY(check_host_memory("alpha", a.alpha, dtype_table[a.dtype].wide_bytes));
+    TRY(check_host_memory("beta", a.beta, dtype_table[a.dtype].wide_bytes));
 
     product p = {.m = a.m,
                  .n = a.n,
@@ -195,6 +195,8 @@ tutti_status product_from_args(const tutti_gemm_args *args, product *checked)
     if (!p.k)
         memset(&p.alpha, 0, sizeof p.alpha);
     *checked = p;
+    if (shares)
+        *shares = a.shares;
     if (a.order == TUTTI_ROW_MAJOR) {
         /* The transpose of A B is the transpose of B times that of A. */
         checked->m = p.n;
@@ -203,4 +205,53 @@ tutti_status product_from_args(const tutti_gemm_args *args, product *checked)
         checked->matrices[MATRIX_B] = p.matrices[MATRIX_A];
     }
     return TUTTI_OK;
+}
+
+matrix matrix_block(const matrix *x, size_t row, size_t column, size_t rows, size_t columns)
+{
+    matrix block = *x;
+
+    block.data = matrix_at(x, row, column);
+    block.rows = rows;
+    block.columns = columns;
+    return block;
+}
+
+matrix matrix_moved(const matrix *x, void *data, tutti_device *device)
+{
+    return (matrix){
+        data, x->dtype, x->rows, x->columns, x->rows, x->trans, device == device_cpu() ? NULL : device};
+}
+
+/* The block of op(x) that starts at (row, column). */
+static matrix operand_block(const matrix *x, size_t row, size_t column, size_t height, size_t width)
+{
+    if (x->trans == TUTTI_NO_TRANS)
+        return matrix_block(x, row, column, height, width);
+    /* NOLINTNEXTLINE(readability-suspicious-call-argument): it is stored transposed. */
+    return matrix_block(x, column, row, width, height);
+}
+
+product product_step(const product *p, piece part, size_t first, size_t depth)
+{
+    const matrix *x = p->matrices;
+    product step = *p;
+
+    step.m = part.height;
+    step.n = part.width;
+    step.k = size_min(depth, p->k - first);
+    step.matrices[MATRIX_C] = operand_block(&x[MATRIX_C], part.row, part.column, step.m, step.n);
+    if (step.k) {
+        step.matrices[MATRIX_A] = operand_block(&x[MATRIX_A], part.row, first, step.m, step.k);
+        step.matrices[MATRIX_B] = operand_block(&x[MATRIX_B], first, part.column, step.k, step.n);
+    }
+    if (first)
+        step.reads_c = read_scalar(NULL, x[MATRIX_C].dtype, 1, &step.beta);
+    return step;
+}
+
+double product_element_flops(const product *p)
+{
+    return (dtype_table[p->matrices[MATRIX_C].dtype].family == FAMILY_COMPLEX ? 8 : 2) *
+           (double)size_max(p->k, 1);
 }

@@ -30,12 +30,49 @@ typedef struct {
     matrix matrices[MATRIX_COUNT];
 } product;
 
-/* Refusals use the caller's names for the matrices, whatever their order. */
-tutti_status product_from_args(const tutti_gemm_args *args, product *checked);
+/* A block of C. */
+typedef struct {
+    size_t row, column, height, width;
+} piece;
+
+/* Refusals use the caller's names for the matrices, whatever their order. `shares` may be null. */
+tutti_status product_from_args(const tutti_gemm_args *args, product *checked, double **shares);
+
+/* Refuses an argument that is in a device's memory. It may be null. */
+tutti_status check_host_memory(const char *name, const void *given, size_t bytes);
+
+/* What the terms from `first` to `first + depth` of the sums add to a piece of C. Only the step that starts
+ * at 0 scales C. */
+product product_step(const product *p, piece part, size_t first, size_t depth);
+
+/* Real operations for each element of C. */
+double product_element_flops(const product *p);
+
+/* The block of x, as it is stored, that starts at (row, column). */
+matrix matrix_block(const matrix *x, size_t row, size_t column, size_t rows, size_t columns);
+
+/* x's shape without gaps, at `data` in the memory of `device`. */
+matrix matrix_moved(const matrix *x, void *data, tutti_device *device);
 
 static inline size_t matrix_column_bytes(const matrix *x)
 {
     return x->rows * tutti_dtype_size(x->dtype);
+}
+
+static inline size_t matrix_bytes(const matrix *x)
+{
+    return matrix_column_bytes(x) * x->columns;
+}
+
+/* Bytes from one column to the next. */
+static inline size_t matrix_pitch(const matrix *x)
+{
+    return x->stride * tutti_dtype_size(x->dtype);
+}
+
+static inline bool matrix_has_gaps(const matrix *x)
+{
+    return x->columns > 1 && x->stride != x->rows;
 }
 
 static inline char *matrix_at(const matrix *x, size_t row, size_t column)

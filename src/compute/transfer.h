@@ -4,7 +4,15 @@
 
 #include "compute/product.h"
 
-/* The two have one shape and type, and at most one has gaps between its columns. Gaps are not touched. */
+/* The two have one shape and type, and at most one has gaps between its columns. Gaps are not touched.
+ * With a null stream it is complete on return, and waits for no stream. */
 tutti_status matrix_copy(const matrix *to, const matrix *from, tutti_stream *stream);
+
+/* Whether `x` is in host memory that the device's streams can only copy by way of pinned memory. */
+bool matrix_needs_staging(const matrix *x, const tutti_device *device);
+
+/* As stream_submit, for a stream of any device but a CUDA card. */
+tutti_status host_work_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument,
+                              bool calls_driver);
 
 #endif

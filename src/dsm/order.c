@@ -5,6 +5,7 @@
 
 #include "device/cpu/cpu.h"
 #include "device/cuda/card.h"
+#include "device/opencl/unit.h"
 
 typedef struct {
     stream_step step;
@@ -44,6 +45,8 @@ static void run_on_card(cu_stream stream, cu_result result, void *queued)
 
 static tutti_status queue_step(tutti_stream *stream, queued_step *queued)
 {
+    if (is_opencl(stream->device))
+        return opencl_stream_submit(stream, run_on_host, queued);
     if (!is_card(stream->device))
         return stream_submit(stream, run_on_host, queued);
     return CARD_CALL(stream->device, "queue host work",
@@ -96,10 +99,18 @@ tutti_status fence_place(tutti_stream *stream, fence **placed)
         fence_release(point);
         return stream_drain(stream->device, stream);
     }
-    if (!is_card(stream->device))
+    if (!stream->device->backend->streams)
         host_mark_listen(&point->mark, &point->listener);
     *placed = point;
     return TUTTI_OK;
+}
+
+static bool event_is_complete(ocl_event event)
+{
+    int state;
+
+    return !opencl_driver.event_info(event, OCL_EVENT_COMMAND_EXECUTION_STATUS, sizeof state, &state, NULL) &&
+           state == OCL_COMPLETE;
 }
 
 bool fence_passed(fence *point)
@@ -108,6 +119,8 @@ bool fence_passed(fence *point)
 
     if (!point || point->passed)
         return true;
+    if (is_opencl(point->mark.device))
+        return point->passed = event_is_complete(point->mark.native);
     if (!is_card(point->mark.device))
         return false;
     if (card_enter(point->mark.device, &pushed) == DRIVER_OK &&

@@ -41,8 +41,7 @@ static void unused_matrices_may_be_null(void **state)
     assert_true(c[0] == 9 && c[1] == 18);
 }
 
-/* The way that a card's product takes with matrices in host memory. */
-static void host_matrices_are_packed_in_stream_order(void **state)
+static void matrices_are_copied_in_stream_order(void **state)
 {
     int from[2][3] = {{0}}, to[2][4] = {{0}}, want[2][4] = {{1, 2, 0, 0}, {4, 5, 0, 0}};
     tutti_stream *stream;
@@ -78,7 +77,7 @@ int main(void)
         TESTS_FOR_EVERY_DEVICE,
         cmocka_unit_test(blocks_of_one_matrix_may_interleave),
         cmocka_unit_test(unused_matrices_may_be_null),
-        cmocka_unit_test(host_matrices_are_packed_in_stream_order),
+        cmocka_unit_test(matrices_are_copied_in_stream_order),
     };
 
     require_blas(device_cpu());

@@ -76,6 +76,7 @@ static void memory_is_checked_where_it_is_known(void **state)
     assert_refused(x.c = near, TUTTI_ERR_ARGUMENT, "C needs 32 bytes");
     assert_refused((x.a = far, x.lda = 4), TUTTI_ERR_ARGUMENT, "A needs 28 bytes");
     assert_refused(x.beta = far, TUTTI_ERR_ARGUMENT, "beta is in the memory of bare:0");
+    assert_refused(x.shares = far, TUTTI_ERR_ARGUMENT, "shares is in the memory of bare:0");
     assert_refused(x.c = b + 4, TUTTI_ERR_ARGUMENT, "overlaps B");
     tutti_free(far);
     tutti_free(near);
@@ -103,7 +104,7 @@ static void overlap_is_judged_by_element(void **state)
             in_a[a_at + i / x.k * x.lda + i % x.k] = true;
         for (size_t i = 0; i < x.m * x.n; i++)
             shared |= in_a[c_at + i / x.n * x.ldc + i % x.n];
-        assert_int_equal(product_from_args(&x, &checked), shared ? TUTTI_ERR_ARGUMENT : TUTTI_OK);
+        assert_int_equal(product_from_args(&x, &checked, NULL), shared ? TUTTI_ERR_ARGUMENT : TUTTI_OK);
         refused += shared;
     }
     assert_in_range(refused, 2000, 18000);
@@ -118,10 +119,10 @@ static void bad_devices_are_named(void **state)
     (void)state;
     assert_fails(tutti_gemm(&x, NULL, 1, NULL), TUTTI_ERR_ARGUMENT, "devices is null");
     assert_fails(tutti_gemm(&x, devices, 0, NULL), TUTTI_ERR_ARGUMENT, "devices is empty");
-    assert_fails(tutti_gemm(&x, devices, 2, NULL), TUTTI_ERR_UNSUPPORTED, "2 devices were given");
-    assert_fails(tutti_gemm(&x, devices + 2, 1, NULL), TUTTI_ERR_ARGUMENT, "the device is null");
+    assert_fails(tutti_gemm(&x, devices, 257, NULL), TUTTI_ERR_UNSUPPORTED, "257 devices were given");
+    assert_fails(tutti_gemm(&x, devices, 3, NULL), TUTTI_ERR_ARGUMENT, "the device is null at place 2");
     assert_ok(tutti_stream_create(bare_device(0), &stream));
-    assert_fails(tutti_gemm(&x, devices, 1, stream), TUTTI_ERR_ARGUMENT, "the stream belongs to bare:0");
+    assert_fails(tutti_gemm(&x, devices, 2, stream), TUTTI_ERR_ARGUMENT, "the stream belongs to bare:0");
     tutti_stream_destroy(stream);
 }
 

@@ -6,7 +6,10 @@
 static void threads_multiply_at_once(void **state)
 {
     (void)state;
-    run_trials_on_threads(device_cpu());
+    tutti_device *devices[] = {device_cpu(), device_cpu(), device_cpu()};
+
+    run_trials_on_threads(devices, 1);
+    run_trials_on_threads(devices, 3);
 }
 
 int main(void)

@@ -2,16 +2,17 @@
 
 #include <complex.h>
 #include <math.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "compute/engine.h"
+#include "compute/gemm.h"
 #include "device/fixtures.h"
 #include "support/reference.h"
 
-static const tutti_dtype type_pairs[][2] = {
+const tutti_dtype type_pairs[TYPE_PAIRS][2] = {
     {TUTTI_F32, 0}, {TUTTI_F64, TUTTI_F64}, {TUTTI_COMPLEX_F32, 0}, {TUTTI_COMPLEX_F64, 0},
     {TUTTI_F16, 0}, {TUTTI_F16, TUTTI_F32}, {TUTTI_BF16, 0},        {TUTTI_BF16, TUTTI_F32}};
 
@@ -80,13 +81,27 @@ static operand operand_make(const trial *t, int which, tutti_dtype dtype, size_t
     return x;
 }
 
-static tutti_status place(operand *x, tutti_device *home, tutti_stream *stream)
+/* Fills `allocations`, which start null. */
+static tutti_status place(const trial *t, operand *x, void **allocations, tutti_stream *stream)
 {
-    void *memory = home ? NULL : malloc(x->bytes);
-    tutti_status status = home ? tutti_malloc(home, x->bytes, &memory) : TUTTI_OK;
+    size_t starts[3] = {0}, end = 0;
 
-    x->home = memory;
-    return status ? status : tutti_memcpy(memory, x->host, x->bytes, stream);
+    for (int i = 0; t->together && i < 3; i++) {
+        starts[i] = round_up(end, tutti_dtype_size(x[i].dtype));
+        end = starts[i] + x[i].bytes;
+    }
+    for (int i = 0; i < 3; i++) {
+        size_t bytes = t->together ? end : x[i].bytes;
+        if (t->together && i > 0)
+            allocations[i] = NULL;
+        else if (t->homes[i])
+            TRY(tutti_malloc(t->homes[i], bytes, &allocations[i]));
+        else
+            allocations[i] = malloc(bytes);
+        x[i].home = (char *)allocations[t->together ? 0 : i] + starts[i];
+        TRY(tutti_memcpy(x[i].home, x[i].host, x[i].bytes, stream));
+    }
+    return TUTTI_OK;
 }
 
 static void multiply_plainly(const tutti_gemm_args *args, double complex alpha, double complex beta,
@@ -122,7 +137,7 @@ static bool matches(const operand *c, const char *got)
 }
 
 static tutti_status call_gemm(const trial *t, double complex alpha, double complex beta, const operand *x,
-                              tutti_device *device, tutti_stream *stream)
+                              tutti_device *const *devices, size_t count, tutti_stream *stream)
 {
     tutti_gemm_args args = t->args;
     tutti_dtype scalar = tutti_dtype_size(args.dtype) == 2 ? TUTTI_F32 : args.dtype;
@@ -139,11 +154,33 @@ static tutti_status call_gemm(const trial *t, double complex alpha, double compl
     args.lda = t->gaps[0] ? x[0].stride : 0;
     args.ldb = x[1].stride;
     args.ldc = t->gaps[2] ? x[2].stride : 0;
-    return tutti_gemm(&args, &device, 1, stream);
+    return gemm_run(&args, devices, count, &(gemm_options){.tile_side = t->tile_side}, stream);
+}
+
+static bool shares_add_up(const tutti_gemm_args *args, size_t count)
+{
+    double sum = 0;
+
+    for (size_t i = 0; i < count; i++)
+        sum += args->shares[i];
+    if (fabs(sum - (args->m && args->n)) < 1e-9)
+        return true;
+    print_error("the shares add up to %g\n", sum);
+    return false;
 }
 
 bool trial_passes(const trial *t, tutti_device *device, tutti_stream *stream)
 {
+    return trial_passes_on(t, &device, 1, stream);
+}
+
+bool trial_passes_on(const trial *given, tutti_device *const *devices, size_t count, tutti_stream *stream)
+{
+    double shares[] = {NAN, NAN, NAN, NAN};
+    trial copy = *given, *t = &copy;
+    void *allocations[3] = {NULL};
+
+    t->args.shares = shares;
     const tutti_gemm_args *args = &t->args;
     tutti_dtype dtype = args->dtype, c_dtype = args->c_dtype ? args->c_dtype : dtype;
     double complex alpha = typed(dtype, t->alpha[0], t->alpha[1]),
@@ -152,8 +189,7 @@ bool trial_passes(const trial *t, tutti_device *device, tutti_stream *stream)
                     operand_make(t, 1, dtype, args->k, args->n, args->trans_b, alpha != 0),
                     operand_make(t, 2, c_dtype, args->m, args->n, TUTTI_NO_TRANS, beta != 0)};
     char *got = malloc(x[2].bytes);
-    bool ok = !place(&x[0], t->homes[0], stream) && !place(&x[1], t->homes[1], stream) &&
-              !place(&x[2], t->homes[2], stream) && !call_gemm(t, alpha, beta, x, device, stream) &&
+    bool ok = !place(t, x, allocations, stream) && !call_gemm(t, alpha, beta, x, devices, count, stream) &&
               !tutti_memcpy(got, x[2].home, x[2].bytes, stream);
 
     if (tutti_stream_wait(stream) || !ok) {
@@ -161,14 +197,14 @@ bool trial_passes(const trial *t, tutti_device *device, tutti_stream *stream)
         ok = false;
     }
     multiply_plainly(args, alpha, beta, x);
-    ok = ok && matches(&x[2], got);
+    ok = ok && matches(&x[2], got) && shares_add_up(args, count);
     if (!ok)
         print_error("seed %llu: %s to %s, order %d, transposes %d %d, m %zu n %zu k %zu, alpha %g, beta %g\n",
                     (unsigned long long)t->seed, tutti_dtype_name(dtype), tutti_dtype_name(c_dtype),
                     args->order, args->trans_a, args->trans_b, args->m, args->n, args->k, creal(alpha),
                     creal(beta));
     for (int i = 0; i < 3; i++) {
-        (t->homes[i] ? tutti_free : free)(x[i].home);
+        (t->homes[i] ? tutti_free : free)(allocations[i]);
         free(x[i].host);
         free(x[i].values);
     }
@@ -195,201 +231,21 @@ trial trial_random(uint64_t seed, size_t side, tutti_device *const *homes, size_
         t.gaps[i] = test_random(&state) % 2 ? 0 : test_random(&state) % 6;
         t.homes[i] = homes[test_random(&state) % home_count];
     }
+    t.together = test_random(&state) % 4 == 0;
     return t;
 }
 
-void every_type_order_and_transpose_is_exact(void **state)
+/* tests/compat/clblas/common.sh sets the same. */
+void use_quick_compiler(void)
 {
-    tutti_device *device = *state;
-
-    for (size_t i = 0; i < COUNT_OF(type_pairs) * 18; i++) {
-        trial t = {.args = {.dtype = type_pairs[i / 18][0],
-                            .c_dtype = type_pairs[i / 18][1],
-                            .m = 5,
-                            .n = 7,
-                            .k = 3},
-                   .alpha = {2, 1},
-                   .beta = {-1, 3},
-                   .gaps = {1, 2, 3},
-                   .homes = {device, device, device},
-                   .seed = i};
-        t.args.order = i % 2;
-        t.args.trans_a = i / 2 % 3;
-        t.args.trans_b = i / 6 % 3;
-        assert_true(trial_passes(&t, device, NULL));
-
-        /* With nothing to sum, C is only scaled, or cleared. */
-        t.args.k = i % 2 ? 0 : 3;
-        t.alpha[0] = t.alpha[1] = (int)(i % 2);
-        if (i / 2 % 2)
-            t.beta[0] = t.beta[1] = 0;
-        assert_true(trial_passes(&t, device, NULL));
-    }
-}
-
-void random_products_are_exact(void **state)
-{
-    tutti_device *device = *state, *homes[] = {NULL, device_cpu(), device, bare_device(0)};
-    tutti_stream *stream;
-
-    assert_ok(tutti_stream_create(device, &stream));
-    for (uint64_t seed = 0; seed < 1000; seed++) {
-        trial t = trial_random(seed, seed % 100 ? 20 : 150, homes, COUNT_OF(homes));
-        assert_true(trial_passes(&t, device, seed % 3 ? stream : NULL));
-    }
-    tutti_stream_destroy(stream);
-}
-
-/* These sums pass what 16 bits hold exactly, and each size in turn passes a tile's. */
-void narrow_inputs_are_summed_wide(void **state)
-{
-    static const size_t sizes[][3] = {{3, 2, 4099}, {1030, 2, 5}, {2, 1030, 5}, {1025, 2, 0}};
-
-    for (size_t i = 0; i < 4 * COUNT_OF(sizes) * 2; i++) {
-        const size_t *size = sizes[i / 4 % COUNT_OF(sizes)];
-        trial t = {.args = {.dtype = type_pairs[4 + i % 4][0], .c_dtype = type_pairs[4 + i % 4][1]},
-                   .alpha = {1},
-                   .beta = {3},
-                   .gaps = {1, 0, 2},
-                   .seed = i};
-        t.args.trans_a = t.args.trans_b = i / (4 * COUNT_OF(sizes));
-        t.args.m = size[0];
-        t.args.n = size[1];
-        t.args.k = size[2];
-        assert_true(trial_passes(&t, *state, NULL));
-    }
-}
-
-enum { SIDE = 256, CELLS = SIDE * SIDE };
-
-static float left[CELLS], right[CELLS], results[4][CELLS];
-
-static tutti_gemm_args square(const void *a, const void *b, void *c)
-{
-    tutti_gemm_args args = {.size = sizeof args, .dtype = TUTTI_F32, .a = a, .b = b, .c = c};
-
-    args.m = args.n = args.k = SIDE;
-    return args;
-}
-
-/* TF32 would keep only 10 bits of each fraction. */
-void float32_keeps_all_its_bits(void **state)
-{
-    tutti_gemm_args args = square(left, right, results[0]);
-    tutti_device *device = *state;
-
-    for (size_t i = 0; i < CELLS; i++) {
-        left[i] = 1 + (float)i * 0x1p-23F;
-        right[i] = (float)(i / SIDE == i % SIDE);
-    }
-    assert_ok(tutti_gemm(&args, &device, 1, NULL));
-    assert_memory_equal(results[0], left, sizeof left);
-}
-
-void results_repeat_bit_for_bit(void **state)
-{
-    tutti_device *device = *state;
-    tutti_stream *streams[COUNT_OF(results)] = {NULL};
-    uint64_t seed = 0;
-
-    for (size_t i = 0; i < CELLS; i++) {
-        left[i] = (float)test_random(&seed) * 0x1p-63F - 1;
-        right[i] = (float)test_random(&seed) * 0x1p-63F - 1;
-    }
-    for (size_t i = 0; i < COUNT_OF(results); i++) {
-        /* Short and deep, which invites a BLAS to split the sum. */
-        tutti_gemm_args args = square(left, right, memset(results[i], 0, sizeof results[i]));
-        args.m = args.n = 16;
-        args.k = CELLS / 16;
-        if (i > 0)
-            assert_ok(tutti_stream_create(device, &streams[i]));
-        assert_ok(tutti_gemm(&args, &device, 1, streams[i]));
-    }
-    assert_true(results[0][0] != 0);
-    for (size_t i = 1; i < COUNT_OF(results); i++) {
-        assert_ok(tutti_stream_wait(streams[i]));
-        assert_memory_equal(results[i], results[0], sizeof results[0]);
-        tutti_stream_destroy(streams[i]);
-    }
-}
-
-void queued_products_wait_their_turn(void **state)
-{
-    tutti_device *device = *state;
-    tutti_stream *stream;
-    stream_gate gate;
-    float alpha = 2;
-    void *a;
-
-    assert_ok(tutti_malloc(device_cpu(), sizeof left, &a));
-    tutti_gemm_args args = square(memset(a, 0, sizeof left), right, results[0]);
-    args.alpha = &alpha;
-    args.m = args.n = args.k = SIDE - 1;
-    args.lda = args.ldb = args.ldc = SIDE;
-
-    /* A card loads a kernel at its first launch, and waits for held streams to do so. */
-    assert_ok(tutti_gemm(&args, &device, 1, NULL));
-    assert_ok(tutti_stream_create(device, &stream));
-    gate_shut(&gate, stream);
-    assert_ok(tutti_gemm(&args, &device, 1, stream));
-    alpha = 100;
-    for (size_t i = 0; i < CELLS; i++) {
-        ((float *)a)[i] = 3;
-        right[i] = 1;
-        results[0][i] = -1;
-    }
-    gate_open(&gate, 0.05);
-    tutti_free(a);
-    assert_ok(tutti_stream_wait(stream));
-    for (size_t i = 0; i < CELLS; i++)
-        assert_true(results[0][i] == (i / SIDE < SIDE - 1 && i % SIDE < SIDE - 1 ? 6 * (SIDE - 1) : -1));
-    gate_destroy(&gate);
-    tutti_stream_destroy(stream);
-}
-
-typedef struct {
-    pthread_t thread;
-    tutti_device *device;
-    tutti_stream *stream;
-    uint64_t seed;
-    bool ok;
-} worker;
-
-static void *work(void *argument)
-{
-    worker *self = argument;
-    tutti_device *homes[] = {NULL, self->device, bare_device(0)};
-
-    for (uint64_t i = 0; i < 100 && self->ok; i++) {
-        trial t = trial_random(self->seed + i, 24, homes, COUNT_OF(homes));
-        self->ok = trial_passes(&t, self->device, self->stream);
-    }
-    return NULL;
-}
-
-void run_trials_on_threads(tutti_device *device)
-{
-    worker workers[4];
-
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
-        workers[i] = (worker){.device = device, .seed = 1000 * (i + 1), .ok = true};
-        if (i % 2)
-            assert_ok(tutti_stream_create(device, &workers[i].stream));
-        assert_int_equal(pthread_create(&workers[i].thread, NULL, work, &workers[i]), 0);
-    }
-    for (size_t i = 0; i < COUNT_OF(workers); i++) {
-        pthread_join(workers[i].thread, NULL);
-        tutti_stream_destroy(workers[i].stream);
-    }
-    for (size_t i = 0; i < COUNT_OF(workers); i++)
-        assert_true(workers[i].ok);
+    setenv("CLBLAST_BUILD_OPTIONS", "-cl-opt-disable ", 0);
+    setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
 }
 
 void require_blas(tutti_device *device)
 {
-    const gemm_engine *engine;
-
-    if (engine_for(device, &engine)) {
+    if (engine_check(device, TUTTI_F32)) {
         printf("skipped: %s\n", tutti_last_error());
         exit(77);
     }

@@ -1,0 +1,306 @@
+#include "compute/pipeline.h"
+
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "compute/engine.h"
+#include "compute/staging.h"
+#include "compute/transfer.h"
+#include "device/backend.h"
+#include "dsm/pool.h"
+
+/* With two streams of loads, the CPU packs one block while the bus moves another. The copying streams'
+ * numbers are also their slots of staging. */
+enum { LOADS = 2, STORE = LOADS, FIRST_LANE, STREAM_COUNT = FIRST_LANE + MOST_LANES };
+_Static_assert((int)FIRST_LANE == (int)STAGING_SLOTS, "each copying stream needs a slot");
+
+/* Room for a block of one matrix. */
+typedef struct {
+    pool_buffer *memory; /* null for a tile of C that is computed in place */
+    matrix source;
+    uint64_t last_use;
+    tutti_event *ready;            /* A and B: loaded. C: loaded, and later computed */
+    tutti_event *used[MOST_LANES]; /* A and B: by each lane. C: the first is its store */
+} buffer;
+
+typedef struct {
+    buffer *buffers;
+    size_t count, most;
+    bool staged;
+} shelf;
+
+struct pipeline {
+    pipeline_spec spec;
+    const gemm_engine *engine;
+    tutti_stream *streams[STREAM_COUNT];
+    pool_buffer *workspaces[MOST_LANES];
+    staging *stage;
+    shelf shelves[MATRIX_COUNT];
+    piece pieces[C_BUFFERS];
+    size_t begun, ended, loads, lanes;
+    uint64_t uses;
+};
+
+/* A buffer from the pool is free only after the origin's work. */
+static tutti_status follow_origin(pipeline *line)
+{
+    for (size_t i = 0; line->spec.origin && i < STREAM_COUNT; i++) {
+        if (line->streams[i])
+            TRY(tutti_stream_after(line->streams[i], line->spec.origin));
+    }
+    return TUTTI_OK;
+}
+
+static tutti_status add_buffer(pipeline *line, int which)
+{
+    shelf *own = &line->shelves[which];
+    size_t bytes = line->spec.held.bytes[which];
+
+    if (bytes)
+        TRY(pool_take(line->spec.device, bytes, line->spec.origin, &own->buffers[own->count].memory));
+    own->count++;
+    return TUTTI_OK;
+}
+
+/* An event belongs to one device, and the keeper's may differ from the pipeline's. */
+static tutti_status mark(tutti_event **event, tutti_stream *stream)
+{
+    tutti_event_destroy(*event);
+    *event = NULL;
+    TRY(tutti_event_create(stream->device, event));
+    return tutti_event_record(*event, stream);
+}
+
+static tutti_status await(tutti_stream *stream, tutti_event *event)
+{
+    return event ? tutti_stream_wait_event(stream, event) : TUTTI_OK;
+}
+
+static tutti_stream *copier(const pipeline *line, int which, size_t slot)
+{
+    return line->spec.kept[which] ? line->spec.keeper : line->streams[slot];
+}
+
+static tutti_status copy(pipeline *line, int which, size_t slot, const matrix *to, const matrix *from)
+{
+    tutti_stream *stream = copier(line, which, slot);
+
+    return line->shelves[which].staged ? staging_copy(line->stage, slot, to, from, stream)
+                                       : matrix_copy(to, from, stream);
+}
+
+static matrix held_in(const pipeline *line, const buffer *room)
+{
+    return room->memory ? matrix_moved(&room->source, room->memory->data, line->spec.device) : room->source;
+}
+
+static tutti_status load(pipeline *line, int which, buffer *room)
+{
+    size_t slot = line->stage ? line->loads++ % LOADS : 0;
+    tutti_stream *stream = copier(line, which, slot);
+    matrix target = held_in(line, room);
+
+    for (size_t i = 0; i < MOST_LANES; i++)
+        TRY(await(stream, room->used[i]));
+    TRY(copy(line, which, slot, &target, &room->source));
+    return mark(&room->ready, stream);
+}
+
+/* The buffer for a block that is not cached: an unused one, a new one, or the one that was used longest ago.
+ */
+static tutti_status make_room(pipeline *line, int which, buffer **room)
+{
+    shelf *own = &line->shelves[which];
+
+    *room = own->buffers;
+    for (buffer *one = own->buffers; one < own->buffers + own->count; one++) {
+        if (one->last_use < (*room)->last_use)
+            *room = one;
+    }
+    if (!(*room)->last_use || own->count == own->most)
+        return TUTTI_OK;
+    tutti_status status = add_buffer(line, which);
+    if (status == TUTTI_ERR_MEMORY) {
+        own->most = own->count;
+        return TUTTI_OK;
+    }
+    TRY(status);
+    *room = &own->buffers[own->count - 1];
+    return follow_origin(line);
+}
+
+static tutti_status fetch(pipeline *line, int which, const matrix *block, buffer **fetched)
+{
+    shelf *own = &line->shelves[which];
+    buffer *room = own->buffers, *end = room + own->count;
+
+    while (room < end && (room->source.data != block->data || room->source.rows != block->rows ||
+                          room->source.columns != block->columns))
+        room++;
+    if (room == end) {
+        TRY(make_room(line, which, &room));
+        room->source = *block;
+        TRY(load(line, which, room));
+    }
+    room->last_use = ++line->uses;
+    *fetched = room;
+    return TUTTI_OK;
+}
+
+static tutti_status run_step(pipeline *line, product *step, size_t lane)
+{
+    tutti_stream *stream = line->streams[FIRST_LANE + lane];
+    pool_buffer *workspace = line->workspaces[lane];
+    buffer *rooms[MATRIX_C] = {NULL};
+
+    for (int i = 0; i < MATRIX_C; i++) {
+        if (!line->spec.held.bytes[i])
+            continue;
+        TRY(fetch(line, i, &step->matrices[i], &rooms[i]));
+        TRY(await(stream, rooms[i]->ready));
+        step->matrices[i] = held_in(line, rooms[i]);
+    }
+    TRY(line->engine->multiply(step, workspace ? workspace->data : NULL, line->spec.device, stream));
+    for (int i = 0; i < MATRIX_C; i++) {
+        if (rooms[i])
+            TRY(mark(&rooms[i]->used[lane], stream));
+    }
+    return TUTTI_OK;
+}
+
+tutti_status pipeline_begin(pipeline *line, piece part)
+{
+    const product *p = line->spec.product;
+    size_t turn = line->begun++, lane = turn % line->lanes, done = 0;
+    tutti_stream *stream = line->streams[FIRST_LANE + lane];
+    buffer *tile = &line->shelves[MATRIX_C].buffers[turn % C_BUFFERS];
+    bool loads = tile->memory && p->reads_c;
+
+    line->pieces[turn % C_BUFFERS] = part;
+    tile->source = matrix_block(&p->matrices[MATRIX_C], part.row, part.column, part.height, part.width);
+    if (loads)
+        TRY(load(line, MATRIX_C, tile));
+    TRY(await(stream, loads ? tile->ready : tile->used[0]));
+    do {
+        product step = product_step(p, part, done, line->spec.held.depth);
+        step.matrices[MATRIX_C] = held_in(line, tile);
+        TRY(run_step(line, &step, lane));
+        done += step.k;
+    } while (done < p->k);
+    return mark(&tile->ready, stream);
+}
+
+tutti_status pipeline_end(pipeline *line, bool waits, piece *ended)
+{
+    size_t turn = line->ended++ % C_BUFFERS;
+    buffer *tile = &line->shelves[MATRIX_C].buffers[turn];
+    tutti_stream *stream = copier(line, MATRIX_C, STORE);
+    matrix computed = held_in(line, tile);
+
+    *ended = line->pieces[turn];
+    if (waits)
+        TRY(tutti_event_wait(tile->ready));
+    if (!tile->memory)
+        return TUTTI_OK;
+    if (!waits)
+        TRY(await(stream, tile->ready));
+    TRY(copy(line, MATRIX_C, STORE, &tile->source, &computed));
+    return mark(&tile->used[0], stream);
+}
+
+static tutti_status fill_shelf(pipeline *line, int which)
+{
+    const pipeline_spec *spec = &line->spec;
+    shelf *own = &line->shelves[which];
+
+    own->most = which == MATRIX_C ? C_BUFFERS : spec->held.buffers[which];
+    if (!own->most)
+        return TUTTI_OK;
+    own->buffers = calloc(own->most, sizeof *own->buffers);
+    if (!own->buffers)
+        return error_no_memory("a cache of tiles");
+    while (own->count < (which == MATRIX_C ? C_BUFFERS : LEAST_BLOCKS))
+        TRY(add_buffer(line, which));
+    own->staged =
+        spec->held.bytes[which] && matrix_needs_staging(&spec->product->matrices[which], spec->device);
+    return own->staged && !line->stage ? staging_take(spec->device, spec->origin, &line->stage) : TUTTI_OK;
+}
+
+static tutti_status equip(pipeline *line)
+{
+    const pipeline_spec *spec = &line->spec;
+    const size_t *bytes = spec->held.bytes;
+    bool loads = bytes[MATRIX_A] || bytes[MATRIX_B] || (bytes[MATRIX_C] && spec->product->reads_c);
+
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        TRY(fill_shelf(line, i));
+    for (size_t i = 0; spec->held.workspace_bytes && i < line->lanes; i++)
+        TRY(pool_take(spec->device, spec->held.workspace_bytes, spec->origin, &line->workspaces[i]));
+    for (size_t i = 0; i < FIRST_LANE + line->lanes; i++) {
+        if (i < LOADS ? loads && (i == 0 || line->stage) : i > STORE || bytes[MATRIX_C])
+            TRY(tutti_stream_create(spec->device, &line->streams[i]));
+    }
+    return follow_origin(line);
+}
+
+tutti_status pipeline_open(const pipeline_spec *spec, pipeline **opened)
+{
+    pipeline *line = calloc(1, sizeof *line);
+
+    if (!line)
+        return error_no_memory("a pipeline");
+    line->spec = *spec;
+    line->engine = engine_of(spec->device);
+    line->lanes = line->engine->lanes;
+    tutti_status status = equip(line);
+    if (status)
+        pipeline_close(line);
+    else
+        *opened = line;
+    return status;
+}
+
+static tutti_status close_stream(tutti_stream *stream, tutti_stream *origin)
+{
+    if (origin && !tutti_stream_after(origin, stream)) {
+        /* The driver lets a destroyed stream run to its end. */
+        device_stream_ops(stream->device)->destroy(stream);
+        stream_release(stream);
+        return TUTTI_OK;
+    }
+    tutti_status status = tutti_stream_wait(stream);
+    tutti_stream_destroy(stream);
+    return status;
+}
+
+static void empty_shelf(shelf *own, tutti_stream *origin)
+{
+    for (size_t i = 0; i < own->count; i++) {
+        engine_give(own->buffers[i].memory, origin);
+        tutti_event_destroy(own->buffers[i].ready);
+        for (size_t lane = 0; lane < MOST_LANES; lane++)
+            tutti_event_destroy(own->buffers[i].used[lane]);
+    }
+    free(own->buffers);
+}
+
+tutti_status pipeline_close(pipeline *line)
+{
+    saved_error failure = {0};
+
+    if (!line)
+        return TUTTI_OK;
+    tutti_stream *origin = line->spec.origin;
+    for (size_t i = 0; i < STREAM_COUNT; i++) {
+        if (line->streams[i])
+            error_save(&failure, close_stream(line->streams[i], origin));
+    }
+    error_save(&failure, tutti_stream_wait(line->spec.keeper));
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        empty_shelf(&line->shelves[i], origin);
+    for (size_t i = 0; i < MOST_LANES; i++)
+        engine_give(line->workspaces[i], origin);
+    staging_give(line->stage, origin);
+    free(line);
+    return error_restore(&failure);
+}
