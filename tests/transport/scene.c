@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "transport/emulation.h"
 #include "transport/rendezvous.h"
 
 enum { MOST_JOINS = 4, MOST_GATHERED = 1024, DEADLINE_SECONDS = 60 };
@@ -117,13 +118,24 @@ int scene_pid(int rank)
     return shared->pids[rank];
 }
 
+int scene_host(int rank)
+{
+    int host;
+
+    assert_ok(emulation_host(rank, current->size, &host));
+    return host;
+}
+
 const char *who_as(int rank, int seat)
 {
     static _Thread_local char names[4][128];
     static _Thread_local unsigned next;
     char host[64] = "", *name = names[next++ % COUNT_OF(names)];
 
-    gethostname(host, sizeof host - 1);
+    if (scene_host(seat) < 0)
+        gethostname(host, sizeof host - 1);
+    else
+        snprintf(host, sizeof host, "host%d", scene_host(seat));
     snprintf(name, sizeof names[0], "rank %d (%s, pid %d)", rank, host, scene_pid(seat));
     return name;
 }

@@ -65,6 +65,9 @@ void scene_await_log(const char *words);
 
 int scene_pid(int rank);
 
+/* The rank's emulated host, or -1 on one host. test_across_hosts.sh plays the scenes again on several. */
+int scene_host(int rank);
+
 /* "rank 2 (node7, pid 4121)" for a rank of the job. Valid for this thread's next few calls. */
 const char *who(int rank);
 
