@@ -149,7 +149,7 @@ static void receive(courier_client *client, const envelope *about, const net_mes
     watch_of(l, host)->silence = 0;
     watch_of(l, host)->unanswered = false;
     if (about->kind == ENVELOPE_DEPARTED)
-        mirror_gone(l->team, rank, MEMBER_LEFT, "");
+        mirror_gone(l->team, rank, MEMBER_LEFT, "failed to join the communicator, or has left it");
     if (about->kind == ENVELOPE_REPORT && message->data_bytes && speaker_of(l, host) >= 0 &&
         !report_merge(l->team, rank, message->data, message->data_bytes))
         return;
@@ -360,11 +360,17 @@ static void send_last_words(liaison *l, int rank, const channel *ch, uint64_t er
     send_account(l, rank, errand, false);
 }
 
+void liaison_settle(team *t)
+{
+    if (t->liaison)
+        run_errand(t->liaison, send_last_words, t->collectives,
+                   fmin(FAREWELL_SECONDS, t->terms.host_timeout));
+}
+
 static void settle_at_exit(team *t, void *context)
 {
     (void)context;
-    if (t->liaison)
-        run_errand(t->liaison, send_last_words, t->collectives, FAREWELL_SECONDS);
+    liaison_settle(t);
 }
 
 /* For a program that exits without destroying its communicators. */

@@ -10,8 +10,8 @@
 /* For a team that spans hosts, once its collectives' channel is open. */
 tutti_status liaison_open(team *t);
 
-/* Tells the other hosts that this rank leaves, and gives them a moment to hear it. That precedes the closing of
- * the collectives' channel. Does nothing for a team without a liaison. */
+/* Tells the other hosts that this rank leaves, and gives them a moment to hear it. That precedes the closing
+ * of the collectives' channel. Does nothing for a team without a liaison. */
 void liaison_close(team *t);
 
 tutti_status liaison_mailbox(const channel *ch, mailbox **box);
@@ -24,6 +24,10 @@ void liaison_consult(channel *ch);
 
 /* Sends this host's report to the others unasked, for news that they should not have to wait for. */
 void liaison_announce(team *t);
+
+/* Tells the other hosts how far this rank has got, and waits a moment until they have heard, since it may be
+ * about to end. */
+void liaison_settle(team *t);
 
 /* Sends the counts of this rank's current call, an alltoallv, to the other hosts. */
 tutti_status liaison_share_counts(const channel *ch);

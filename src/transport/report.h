@@ -1,6 +1,6 @@
 /* What one host tells another of a team. Each host keeps the whole team in its shared memory, and the entries
- * of other hosts' ranks are mirrors, which reports bring up to date. So mismatches, stalls and losses are found
- * by the same code on one host and on many.
+ * of other hosts' ranks are mirrors, which reports bring up to date. So mismatches, stalls and losses are
+ * found by the same code on one host and on many.
  *
  * A report is a run of items. Each states a fact that only ever advances, so reports may be repeated, and
  * come from any of a host's ranks in any order. */
@@ -34,7 +34,7 @@ void report_finish(report *r);
 /* Updates the mirrors from a part of a report by rank `from`. False if that could not be done. */
 bool report_merge(team *t, int from, const char *items, size_t bytes);
 
-/* Records that a rank of another host is gone, unless it already is. `fate` goes with MEMBER_DEAD. */
+/* Records that a rank of another host is gone, unless it already is. `fate` may be empty. */
 void mirror_gone(team *t, int rank, uint32_t how, const char *fate);
 
 #endif

@@ -28,6 +28,7 @@ static void forget_teams(void)
 {
     for (team *t = teams; t; t = t->next) {
         t->inherited = true;
+        t->liaison = NULL;
         if (mmap(t->shared, team_bytes(t->size), PROT_READ | PROT_WRITE,
                  MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
             continue;
@@ -167,7 +168,7 @@ void team_tell_fate(const team *t, int rank, text *out)
 
     team_name_rank(t, rank, out);
     if (member->state & MEMBER_LEFT)
-        text_add(out, " destroyed its communicator");
+        text_add(out, " %s", member->fate[0] ? member->fate : "destroyed its communicator");
     else
         text_add(out, " %s", team_cause_of_death(t, rank));
 }

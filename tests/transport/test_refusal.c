@@ -109,6 +109,14 @@ static void run_out_of_address_space(player *self)
                           : self->rank == 1 ? tutti_send(&value, 1, TUTTI_I32, 0, self->comm, NULL)
                                             : tutti_recv(&value, 1, TUTTI_I32, 1, self->comm, NULL);
     assert_int_equal(setrlimit(RLIMIT_AS, &before), 0);
+    /* Another host does not wait for this one's part of a split. */
+    if (self->rank == 0 && self->variant && scene_host(0) >= 0) {
+        assert_ok(status);
+        assert_reports(tutti_barrier(part, NULL), TUTTI_ERR_PEER_LOST, "%s failed to join", who(1));
+        assert_ok(tutti_comm_destroy(part));
+        shrink_to(self, 2);
+        return;
+    }
     assert_fails(status, TUTTI_ERR_MEMORY, "can't map");
     if (self->rank == 0 && self->variant)
         assert_says(tutti_last_error(), "%s failed: can't map", who(1));
