@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from typing import Any
 
 from tutti_command import Case, environment, main, tutti
@@ -26,9 +27,9 @@ class Info(Case):
     def test_text_holds_what_json_does(self) -> None:
         found, result = report(), tutti("info")
         self.assertEqual((result.returncode, result.stderr), (0, b""))
-        for group in ["devices", "backends", "libraries", "algorithms", "settings"]:
+        for group in ["devices", "backends", "opencl_platforms", "libraries", "algorithms", "settings"]:
             for item in found[group].values():
-                for key in item.keys() & {"name", "model", "detail", "reason", "summary", "help"}:
+                for key in item.keys() & {"name", "model", "detail", "reason", "summary", "help", "vendor"}:
                     self.assertIn(item[key], result.stdout.decode())
 
     def test_says_why_something_is_absent(self) -> None:
@@ -37,6 +38,26 @@ class Info(Case):
         self.assertIn("/no/such/blas.so", found["libraries"]["cblas"]["reason"])
         self.assertFalse(found["backends"]["cuda"]["present"])
         self.assertRegex(found["backends"]["cuda"]["reason"], "CUDA|driver")
+
+    def test_describes_opencl_platforms_and_devices(self) -> None:
+        found = report(POCL_DEVICES="pthread basic")
+        if not found["backends"]["opencl"]["present"]:
+            self.skipTest(found["backends"]["opencl"]["reason"])
+        devices = [d for name, d in found["devices"].items() if name.startswith("opencl:")]
+        self.assertEqual(len(devices), sum(p["device_count"] for p in found["opencl_platforms"].values()))
+        for device in devices:
+            self.assertIn(device["platform"], found["opencl_platforms"])
+            self.assertIn(device["processor"], ["CPU", "GPU", "accelerator"])
+            self.assertRegex(device["version"], r"^OpenCL \d")
+            for limit in ["allocation_bytes", "group_items", "local_bytes", "constant_bytes"]:
+                self.assertGreater(device[limit], 0)
+
+    def test_says_what_to_install_without_an_opencl_driver(self) -> None:
+        with tempfile.TemporaryDirectory() as empty:
+            found = report(OCL_ICD_VENDORS=empty, OCL_ICD_FILENAMES="", TUTTI_DEVICE="opencl:gpu")
+        self.assertFalse(found["backends"]["opencl"]["present"])
+        self.assertRegex(found["backends"]["opencl"]["reason"], "install .*pocl-opencl-icd")
+        self.assertRegex(found["settings"]["TUTTI_DEVICE"]["problem"], 'no device "opencl:gpu".*install')
 
     def test_shows_settings_in_force(self) -> None:
         found = report(TUTTI_TIMEOUT="5min", TUTTI_SIMD="plain")

@@ -13,22 +13,42 @@
 typedef struct {
     const char *name;
     char *buffers[2];
-    bool bare;
+    bool foreign; /* to a CUDA card */
 } memory_kind;
 
-static memory_kind kinds[8];
+static memory_kind kinds[16];
 static size_t kind_count;
 static char *sent, *back, *pattern;
-static tutti_device *card;
+static tutti_device *card, *opencl;
 
 static void add_device_memory(tutti_device *device)
 {
     memory_kind *kind = &kinds[kind_count++];
 
     kind->name = device->info.name;
-    kind->bare = device != device_cpu() && device != card;
+    kind->foreign = device != device_cpu() && device != card;
     for (int i = 0; i < 2; i++)
         assert_ok(tutti_malloc(device, ROOM, (void **)&kind->buffers[i]));
+}
+
+static void add_host_memory(const char *name, tutti_status (*allocate)(tutti_device *, size_t, void **),
+                            tutti_device *device)
+{
+    memory_kind *kind = &kinds[kind_count++];
+
+    kind->name = name;
+    for (int i = 0; i < 2; i++)
+        assert_ok(allocate(device, ROOM, (void **)&kind->buffers[i]));
+}
+
+static void add_opencl_memory(void)
+{
+    tutti_device *second;
+
+    add_device_memory(opencl);
+    add_host_memory("pinned for OpenCL", tutti_malloc_pinned, opencl);
+    if (tutti_device_open("opencl:1", &second) == TUTTI_OK)
+        add_device_memory(second);
 }
 
 static void add_vendor_memory(void)
@@ -61,7 +81,12 @@ static int set_up(void **state)
         assert_ok(tutti_device_open("cuda", &card));
         add_device_memory(card);
         add_vendor_memory();
+        add_host_memory("pinned by Tutti", tutti_malloc_pinned, card);
+        add_host_memory("managed by Tutti", tutti_malloc_managed, card);
     }
+    setenv("POCL_DEVICES", "pthread pthread", 1);
+    if (tutti_device_open("opencl", &opencl) == TUTTI_OK)
+        add_opencl_memory();
     return 0;
 }
 
@@ -98,7 +123,7 @@ static void check_all_pairs(tutti_stream *stream)
     for (size_t pair = 0; pair < kind_count * kind_count; pair++) {
         const memory_kind *from = &kinds[pair / kind_count], *to = &kinds[pair % kind_count];
         /* For a card's stream and another kind of device's memory, the caller waits. */
-        bool can_hold = stream && !(stream->device == card && (from->bare || to->bare));
+        bool can_hold = stream && !(stream->device == card && (from->foreign || to->foreign));
         check_pair(from, to, 1001, stream, false);
         check_pair(from, to, 1001, stream, can_hold);
         check_pair(from, to, LARGE, stream, can_hold);
@@ -135,6 +160,15 @@ static void on_a_cuda_stream(void **state)
         skip();
 }
 
+static void on_an_opencl_stream(void **state)
+{
+    (void)state;
+    if (opencl)
+        check_on_new_stream(opencl);
+    else
+        skip();
+}
+
 static void on_the_default_cuda_stream(void **state)
 {
     tutti_stream *stream = NULL;
@@ -167,11 +201,9 @@ static void a_failed_copy_reaches_the_caller(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(without_a_stream),
-        cmocka_unit_test(on_a_cpu_stream),
-        cmocka_unit_test(on_a_cuda_stream),
-        cmocka_unit_test(on_the_default_cuda_stream),
-        cmocka_unit_test(a_failed_copy_reaches_the_caller),
+        cmocka_unit_test(without_a_stream),           cmocka_unit_test(on_a_cpu_stream),
+        cmocka_unit_test(on_a_cuda_stream),           cmocka_unit_test(on_an_opencl_stream),
+        cmocka_unit_test(on_the_default_cuda_stream), cmocka_unit_test(a_failed_copy_reaches_the_caller),
     };
 
     return cmocka_run_group_tests(tests, set_up, NULL);

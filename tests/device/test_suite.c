@@ -56,6 +56,41 @@ static void too_much_memory_is_refused_with_its_size(void **state)
     assert_ptr_equal(memory, state);
 }
 
+static void pinned_and_managed_memory_is_the_hosts_too(void **state)
+{
+    tutti_status (*const allocators[])(tutti_device *, size_t, void **) = {tutti_malloc_pinned,
+                                                                           tutti_malloc_managed};
+    tutti_stream *stream = new_stream(device);
+    char *shared, *own, sent[5000], back[sizeof sent];
+    tutti_device *home;
+    stream_gate gate;
+
+    (void)state;
+    assert_ok(tutti_malloc(device, sizeof sent, (void **)&own));
+    for (size_t i = 0; i < COUNT_OF(allocators); i++) {
+        assert_ok(allocators[i](device, 0, (void **)&shared));
+        assert_null(shared);
+        assert_fails(allocators[i](device, SIZE_MAX, (void **)&shared), TUTTI_ERR_MEMORY, "16 EiB");
+        assert_ok(allocators[i](device, sizeof sent, (void **)&shared));
+        assert_ok(memory_locate("it", shared, sizeof sent, &home));
+        assert_null(home);
+        assert_fails(tutti_memcpy(shared + 1, sent, sizeof sent, NULL), TUTTI_ERR_ARGUMENT,
+                     "ends after 4999");
+        fill_random(sent, sizeof sent, i);
+        memcpy(shared, sent, sizeof sent);
+        gate_shut(&gate, stream);
+        assert_ok(tutti_memcpy(own, shared, sizeof sent, stream));
+        assert_ok(tutti_memcpy(back, own, sizeof sent, stream));
+        gate_open(&gate, 0.02);
+        tutti_free(shared);
+        assert_ok(tutti_stream_wait(stream));
+        assert_memory_equal(back, sent, sizeof sent);
+        gate_destroy(&gate);
+    }
+    tutti_free(own);
+    tutti_stream_destroy(stream);
+}
+
 static void buffers_are_located_and_bounded(void **state)
 {
     tutti_device *owner;
@@ -95,15 +130,14 @@ static void a_query_tells_busy_from_idle(void **state)
     tutti_stream_destroy(stream);
 }
 
-/* One value goes back and forth between streams of this device and of the CPU, each step to a new place. */
-static void streams_follow_one_another(void **state)
+/* One value goes back and forth between streams of this device and of another, each step to a new place. */
+static void pass_a_value_round(tutti_device *other)
 {
     enum { STEPS = 90 };
-    tutti_stream *streams[] = {new_stream(device), new_stream(device_cpu()), new_stream(device)};
+    tutti_stream *streams[] = {new_stream(device), new_stream(other), new_stream(device)};
     int values[STEPS + 1] = {0}, *memory;
     stream_gate gate;
 
-    (void)state;
     assert_ok(tutti_malloc(device, sizeof values, (void **)&memory));
     gate_shut(&gate, streams[0]);
     values[0] = 41;
@@ -119,6 +153,16 @@ static void streams_follow_one_another(void **state)
         tutti_stream_destroy(streams[i]);
     gate_destroy(&gate);
     tutti_free(memory);
+}
+
+static void streams_follow_one_another(void **state)
+{
+    (void)state;
+    for (size_t i = 0; device_at(i); i++) {
+        tutti_device *other;
+        assert_ok(tutti_device_open(device_at(i)->info.name, &other));
+        pass_a_value_round(other);
+    }
 }
 
 static void a_stream_waits_for_the_mark_that_it_saw(void **state)
@@ -304,6 +348,7 @@ static int run_suite(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(memory_is_aligned_and_keeps_its_bytes),
         cmocka_unit_test(too_much_memory_is_refused_with_its_size),
+        cmocka_unit_test(pinned_and_managed_memory_is_the_hosts_too),
         cmocka_unit_test(buffers_are_located_and_bounded),
         cmocka_unit_test(a_query_tells_busy_from_idle),
         cmocka_unit_test(streams_follow_one_another),
@@ -324,6 +369,7 @@ int main(void)
 {
     tutti_device_info info = {.size = sizeof info};
 
+    setenv("POCL_DEVICES", "pthread pthread", 1);
     device = bare_device(0);
     int failures = run_suite();
     for (size_t i = 0; i < tutti_device_count(); i++) {
