@@ -40,6 +40,7 @@ endif()
 
 add_subdirectory(src)
 add_subdirectory(cli)
+add_subdirectory(compat/clblas)
 add_subdirectory(examples)
 if(TUTTI_BENCH)
   add_subdirectory(bench)

@@ -10,6 +10,13 @@ foreach(name card empty failures)
   endif()
 endforeach()
 
+add_executable(bench_gemm gemm.c duel.c)
+target_link_libraries(bench_gemm PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
+if(TARGET tutti_clblas)
+  add_executable(bench_gemm_opencl gemm_opencl.c duel.c)
+  target_link_libraries(bench_gemm_opencl PRIVATE bench_harness tutti_clblas ${CMAKE_DL_LIBS} m)
+endif()
+
 # Debian's two MPIs can be installed side by side, which CMake's own module does not allow for.
 find_package(PkgConfig QUIET)
 if(PKG_CONFIG_FOUND)

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|card|gemm|gemm_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -89,6 +89,15 @@ table_failures() {
     "$bin/bench_failures" cpu 8
 }
 
+table_gemm() {
+    "$bin/bench_gemm" cpu 2048 31
+    "$bin/bench_gemm_opencl" 1024 7
+}
+
+table_gemm_card() {
+    "$bin/bench_gemm" card 16384 7
+}
+
 table_card() {
     local ranks
     "$bin/tutti" run -n 2 --devices cuda:0 "$bin/bench_card" allreduce 8,32K,1000000,1M,16M,256M,1G
@@ -98,9 +107,9 @@ table_card() {
 }
 
 if [ $# -eq 0 ]; then
-    set -- allreduce crowded collectives bfloat16 launch failures
+    set -- allreduce crowded collectives bfloat16 launch failures gemm
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
-        set -- "$@" card
+        set -- "$@" card gemm_card
     fi
 fi
 for table; do

@@ -7,6 +7,10 @@ endfunction()
 add_example(allreduce)
 add_example(survive)
 
+if(TARGET tutti_clblas)
+  add_example(three_gpus tutti_clblas)
+endif()
+
 find_package(ZLIB QUIET)
 if(ZLIB_FOUND)
   add_example(train ZLIB::ZLIB m)
