@@ -14,9 +14,6 @@
 #include "transport/machine.h"
 #include "transport/rendezvous.h"
 
-/* Launchers start their ranks within about this long of each other. */
-#define LINGER_SECONDS 2.0
-
 #define PREFIX "creating \""
 
 typedef struct {
@@ -145,8 +142,8 @@ static tutti_status open_courier(const attendance *a, courier **opened)
 
     TRY(error_restore(&a->self->refusal));
     TRY(choose_interface(a, interface));
-    if (*setting_text(SETTING_INTERFACE) && interface_addresses(interface, &addresses))
-        return error_set(TUTTI_ERR_ARGUMENT, "TUTTI_INTERFACE: %s", tutti_last_error());
+    if (*setting_text(SETTING_INTERFACE))
+        TRY(interface_addresses(&addresses));
     log_write(LOG_INFO, "rank %d is on %s, one of %d hosts, and uses the interface %s", a->self->rank,
               a->self->settings.site.name, a->hosts, interface);
     return courier_open(interface, opened);
@@ -293,6 +290,6 @@ tutti_status assembly_convene(candidate *self, const assembly *way)
         return status;
     }
     status = assembly_attend(self, way);
-    hub_close(h, status ? LINGER_SECONDS : 0);
+    hub_close(h, status ? ASSEMBLY_LINGER_SECONDS : 0);
     return status;
 }

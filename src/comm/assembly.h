@@ -5,6 +5,9 @@
 #include "comm/candidate.h"
 #include "transport/hub.h"
 
+/* After a failure, how long rank 0 keeps its hub for ranks that a launcher is still starting. */
+#define ASSEMBLY_LINGER_SECONDS 2.0
+
 typedef struct {
     invitation *to;
     /* Until all have come, this fails if it knows of a rank that never will. May be null. */

@@ -1,4 +1,6 @@
 /* Communicators of the ranks that a launcher started, and of those that hold an id. */
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -6,7 +8,10 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/assembly.h"
+#include "transport/launcher/launcher.h"
 #include "transport/rendezvous.h"
+
+enum { NOTICE_BYTES = 2 * sizeof(tutti_id) + 1 };
 
 /* A rank of `tutti run`. */
 typedef struct {
@@ -77,44 +82,97 @@ static tutti_status join_launched(const char *token, int rank, int size, const t
     return status;
 }
 
-/* Ranks that each went on alone, unawares, would give wrong results in silence. */
-static void warn_of_other_launchers(void)
+/* A machine that can't listen on TCP can still serve its own ranks. */
+static void open_to_other_hosts(hub *h, invitation *to)
 {
-    static const char *const sizes[] = {"OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "SLURM_STEP_NUM_TASKS",
-                                        "WORLD_SIZE"};
-
-    for (size_t i = 0; i < ARRAY_LENGTH(sizes); i++) {
-        const char *size = getenv(sizes[i]);
-        if (size && strtol(size, NULL, 10) > 1) {
-            log_write(LOG_WARN,
-                      "%s is %s, but tutti_init joins only ranks that `tutti run` started, so this one is "
-                      "alone; use tutti_init_with_allgather or tutti_init_with_id",
-                      sizes[i], size);
-            return;
-        }
+    if (hub_listen(h, to)) {
+        log_write(LOG_WARN, "only ranks of this host can join: %s", tutti_last_error());
+        to->addresses.count = 0;
     }
 }
 
+static void write_id(const tutti_id *id, char *notice)
+{
+    for (size_t i = 0; i < sizeof id->bytes; i++)
+        snprintf(notice + 2 * i, 3, "%02x", id->bytes[i]);
+}
+
+static tutti_status await_id(const candidate *self, const bulletin *board, const char *name, tutti_id *id)
+{
+    const team_terms *terms = &self->settings.terms;
+    char notice[NOTICE_BYTES] = "";
+    bool warned = false;
+
+    for (double start = clock_now();;) {
+        TRY(board->look(name, notice, sizeof notice));
+        if (*notice)
+            break;
+        double waited = clock_now() - start;
+        error_describe("creating \"%s\" with %d ranks: after %.3g s, still waiting for rank 0", terms->name,
+                       self->size, waited);
+        if (waited >= terms->timeout)
+            return TUTTI_ERR_TIMEOUT;
+        if (waited >= terms->warn_after && !warned)
+            log_write(LOG_WARN, "%s", tutti_last_error());
+        warned = waited >= terms->warn_after;
+        clock_sleep(fmin(1e-3 + waited / 8, 0.25));
+    }
+    for (size_t i = 0; i < sizeof id->bytes; i++)
+        id->bytes[i] = (unsigned char)strtoul((char[]){notice[2 * i], notice[2 * i + 1], '\0'}, NULL, 16);
+    return TUTTI_OK;
+}
+
+static tutti_status post_id(const candidate *self, const bulletin *board, const char *name, tutti_id *id,
+                            hub **h)
+{
+    char notice[NOTICE_BYTES];
+    invitation to;
+
+    TRY(invitation_create(&to));
+    TRY(hub_open(&to, self->size, h));
+    open_to_other_hosts(*h, &to);
+    invitation_to_id(&to, id);
+    write_id(id, notice);
+    return board->post(name, notice);
+}
+
+static tutti_status join_by_bulletin(candidate *self, const bulletin *board, uint32_t world)
+{
+    char name[32];
+    hub *h = NULL;
+    invitation to;
+    tutti_id id;
+
+    snprintf(name, sizeof name, "tutti-%u", world);
+    tutti_status status =
+        self->rank == 0 ? post_id(self, board, name, &id, &h) : await_id(self, board, name, &id);
+    if (!status)
+        status = invitation_from_id(&id, &to);
+    if (!status)
+        status = assembly_attend(self, &(assembly){.to = &to});
+    hub_close(h, status ? ASSEMBLY_LINGER_SECONDS : 0);
+    return status;
+}
+
+/* A rank's k-th call meets the others' k-th. */
 tutti_status tutti_init(const tutti_config *config, tutti_comm **world)
 {
-    const char *job = setting_text(SETTING_JOB);
-    int rank, size = 1;
+    static _Atomic uint32_t calls;
+    launcher_place place;
+    candidate self;
 
-    if (*job || *setting_text(SETTING_SIZE))
-        TRY(parse_int("TUTTI_SIZE", setting_text(SETTING_SIZE), 1, MAX_RANKS, &size));
-    if (!*job && size > 1)
-        return error_set(TUTTI_ERR_ARGUMENT,
-                         "TUTTI_SIZE is %d, but TUTTI_JOB is not set; start the ranks with `tutti run`",
-                         size);
-    if (!*job) {
-        warn_of_other_launchers();
+    TRY(launcher_find(&place));
+    if (place.token)
+        return join_launched(place.token, place.rank, place.size, config, world);
+    if (place.size == 1)
         return tutti_init_all(1, NULL, config, world);
-    }
-    TRY(parse_int("TUTTI_RANK", setting_text(SETTING_RANK), 0, size - 1, &rank));
-    return join_launched(job, rank, size, config, world);
+    candidate_prepare(&self, place.rank, place.size, config, world);
+    if (place.board)
+        return join_by_bulletin(&self, place.board, calls++);
+    place.to.meeting = hash_mix(place.to.meeting, calls++);
+    return assembly_convene(&self, &(assembly){.to = &place.to});
 }
 
-/* A machine that can't listen on TCP can still serve its own ranks. */
 tutti_status tutti_id_create(tutti_id *id)
 {
     invitation to;
@@ -124,10 +182,8 @@ tutti_status tutti_id_create(tutti_id *id)
         return error_set(TUTTI_ERR_ARGUMENT, "the place for the id is null");
     TRY(invitation_create(&to));
     TRY(hub_open(&to, 0, &h));
-    if (!*setting_text(SETTING_EMULATE_HOSTS) && hub_listen(h, &to)) {
-        log_write(LOG_WARN, "only ranks of this host can use the new id: %s", tutti_last_error());
-        to.addresses.count = 0;
-    }
+    if (!*setting_text(SETTING_EMULATE_HOSTS))
+        open_to_other_hosts(h, &to);
     invitation_to_id(&to, id);
     return TUTTI_OK;
 }

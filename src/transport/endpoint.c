@@ -10,6 +10,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/settings.h"
 #include "base/util.h"
 
 endpoint endpoint_local(const char *name)
@@ -176,12 +177,14 @@ static tutti_status refuse_interface(const char *name, const struct ifaddrs *all
         if (first == entry && is_usable(entry))
             text_add(&out, "%s%s", out.length ? ", " : "", entry->ifa_name);
     }
-    return error_set(TUTTI_ERR_ARGUMENT, "no interface \"%s\" is up and has an address; this host has %s",
-                     name, out.length ? words : "none");
+    return error_set(TUTTI_ERR_ARGUMENT,
+                     "TUTTI_INTERFACE: no interface \"%s\" is up and has an address; this host has %s", name,
+                     out.length ? words : "none");
 }
 
-tutti_status interface_addresses(const char *name, endpoint_list *found)
+tutti_status interface_addresses(endpoint_list *found)
 {
+    const char *name = setting_text(SETTING_INTERFACE);
     struct ifaddrs *all;
 
     if (getifaddrs(&all))

@@ -48,9 +48,9 @@ tutti_status endpoint_resolve(const char *host, endpoint_list *found);
 /* Splits "node7:29400" or "[fd00::1]:29400". The error starts with `what`. */
 tutti_status endpoint_parse(const char *what, const char *words, char *host, size_t capacity, int *port);
 
-/* The addresses by which other machines may reach this one, IPv4 first: those of the interface `name`, or
- * with an empty one, of all that are up. An error lists the interfaces that there are. */
-tutti_status interface_addresses(const char *name, endpoint_list *found);
+/* The addresses by which other machines may reach this one, IPv4 first: those of TUTTI_INTERFACE, or
+ * without that, of all interfaces that are up. An error lists the interfaces that there are. */
+tutti_status interface_addresses(endpoint_list *found);
 tutti_status interface_holding(const endpoint *address, char *name, size_t capacity);
 
 /* Whether the far end of a Unix socket is a process of this user. `pid` gets its id. */

@@ -561,9 +561,10 @@ static tutti_status choose_address(invitation *to, endpoint *at)
     endpoint_list found = {0};
 
     if (!to->port) {
-        TRY(interface_addresses(setting_text(SETTING_INTERFACE), &to->addresses));
+        TRY(interface_addresses(&to->addresses));
         found = to->addresses;
-    } else if (!strcmp(to->host, "localhost") || !strcmp(to->host, "::1") || !strncmp(to->host, "127.", 4)) {
+    } else if (!to->spare_ports && (!strcmp(to->host, "localhost") || !strcmp(to->host, "::1") ||
+                                    !strncmp(to->host, "127.", 4))) {
         TRY(endpoint_resolve(to->host, &found));
     }
     *at = found.count && endpoint_is_loopback(&found.at[0]) ? found.at[0] : endpoint_wildcard();
