@@ -34,6 +34,7 @@ static tutti_status read_config(const tutti_config *theirs, comm_settings *setti
         TRY(selection_parse("tutti_config.algorithm", config.algorithm, &settings->policy));
     else
         TRY(selection_parse("TUTTI_ALGORITHM", setting_text(SETTING_ALGORITHM), &settings->policy));
+    TRY(tuning_load(setting_text(SETTING_TUNING), &settings->policy.tables));
     return simd_init();
 }
 
