@@ -1,8 +1,5 @@
 #include "comm/candidate.h"
 
-#include <stdio.h>
-#include <unistd.h>
-
 #include "base/settings.h"
 #include "base/sized.h"
 #include "base/trace.h"
@@ -58,12 +55,7 @@ void candidate_prepare(candidate *self, int rank, int size, const tutti_config *
     error_save(&self->refusal, emulation_host(rank, size, &self->emulated_host));
     if (!comm)
         error_save(&self->refusal, error_set(TUTTI_ERR_ARGUMENT, "the place for the communicator is null"));
-
-    member_site *site = &self->settings.site;
-    if (self->emulated_host >= 0)
-        snprintf(site->name, sizeof site->name, "host%d", self->emulated_host);
-    else
-        gethostname(site->name, sizeof site->name - 1);
+    emulation_name_host(self->emulated_host, self->settings.site.name, sizeof self->settings.site.name);
 }
 
 void candidate_equip(candidate *self, const char *device, int turn)
@@ -95,16 +87,4 @@ tutti_status candidate_join(candidate *self, team_meeting meeting)
                     &meeting.offset));
     meeting.refusal = error_restore(&self->refusal);
     return comm_create(&meeting, &self->settings, self->comm);
-}
-
-tutti_status candidate_check_seat(const arena *a, int rank)
-{
-    const arena_header *header = a->header;
-
-    if (header->spoiled)
-        return error_set(TUTTI_ERR_MISMATCH, "%s", header->quarrel);
-    if (header->seats[rank].gone)
-        return error_set(TUTTI_ERR_PEER_LOST, "rank %d (pid %d) %s before it joined", rank,
-                         header->seats[rank].pid, header->seats[rank].fate);
-    return TUTTI_OK;
 }

@@ -27,7 +27,4 @@ void candidate_trace(candidate *self, arena *a);
  */
 tutti_status candidate_join(candidate *self, team_meeting meeting);
 
-/* Fails if the arena's launcher knows that `rank` will never come. */
-tutti_status candidate_check_seat(const arena *a, int rank);
-
 #endif

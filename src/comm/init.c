@@ -8,6 +8,7 @@
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/assembly.h"
+#include "transport/emulation.h"
 #include "transport/launcher/launcher.h"
 #include "transport/rendezvous.h"
 
@@ -26,11 +27,36 @@ static int seat_pid(void *context, int rank)
     return l->visit.arena->header->seats[rank].pid;
 }
 
+static hub_guest seat_guest(const launched *l, int rank)
+{
+    hub_guest who = {.rank = rank, .pid = l->visit.arena->header->seats[rank].pid};
+    int host;
+
+    emulation_host(rank, l->self.size, &host);
+    emulation_name_host(host, who.host, sizeof who.host);
+    return who;
+}
+
+static tutti_status check_fate(const launched *l, int rank)
+{
+    const arena_header *header = l->visit.arena->header;
+    char words[128];
+    text name = text_start(words, sizeof words);
+
+    if (header->spoiled)
+        return error_set(TUTTI_ERR_MISMATCH, "%s", header->quarrel);
+    if (!header->seats[rank].gone)
+        return TUTTI_OK;
+    hub_guest who = seat_guest(l, rank);
+    hub_name_guest(&who, &name);
+    return error_set(TUTTI_ERR_PEER_LOST, "%s %s before it joined", words, header->seats[rank].fate);
+}
+
 static tutti_status check_seat(void *context, int rank)
 {
     const launched *l = context;
 
-    TRY(candidate_check_seat(l->visit.arena, rank));
+    TRY(check_fate(l, rank));
     if (rendezvous_visit_orphaned(&l->visit))
         return error_set(TUTTI_ERR_PEER_LOST, "the launcher (pid %d) ended before rank %d joined",
                          l->visit.server_pid, rank);
@@ -42,8 +68,8 @@ static tutti_status check_seats(void *context)
     const launched *l = context;
 
     for (int rank = 0; rank < l->self.size; rank++)
-        TRY(candidate_check_seat(l->visit.arena, rank));
-    return check_seat(context, 0);
+        TRY(check_fate(l, rank));
+    return check_seat(context, l->self.rank);
 }
 
 /* The hub has only a Unix socket, which admits none but this user's processes, and so needs no key. */
@@ -51,9 +77,15 @@ static tutti_status join_emulated(launched *l, const char *token)
 {
     invitation to = {
         .meeting = hash_bytes(l->self.world, token, strlen(token)), .local = true, .early = true};
-    assembly way = {.to = &to, .watch = check_seats, .context = l, .launcher = token};
+    hub_guest *all = calloc((size_t)l->self.size, sizeof *all);
 
-    return assembly_convene(&l->self, &way);
+    for (int rank = 0; all && rank < l->self.size; rank++)
+        all[rank] = seat_guest(l, rank);
+    tutti_status status = assembly_convene(
+        &l->self,
+        &(assembly){.to = &to, .watch = check_seats, .context = l, .expected = all, .launcher = token});
+    free(all);
+    return status;
 }
 
 /* Opening a card takes seconds, so it follows the start of the visit, from which on a death is noticed. */

@@ -1,8 +1,10 @@
 #include "transport/emulation.h"
 
 #include <ctype.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/error.h"
 #include "base/settings.h"
@@ -65,6 +67,15 @@ tutti_status emulation_host(int rank, int size, int *host)
     for (int i = layout.hosts - 1; i >= 0 && rank < layout.ends[i] && layout.ends[0] < size; i--)
         *host = i;
     return TUTTI_OK;
+}
+
+void emulation_name_host(int host, char *name, size_t capacity)
+{
+    memset(name, 0, capacity);
+    if (host >= 0)
+        snprintf(name, capacity, "host%d", host);
+    else
+        gethostname(name, capacity - 1);
 }
 
 tutti_status emulation_check(const char *what, const char *words, int size)

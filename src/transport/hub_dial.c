@@ -174,6 +174,11 @@ static void describe_search(const dialler *d, const hub_link *link, double waite
 
     if (d->to->local && d->to->early) {
         text_add(&out, "after %.3g s, still waiting for rank 0", waited);
+        if (link->expected) {
+            text_add(&out, "; ");
+            hub_name_guest(&link->expected[0], &out);
+            text_add(&out, " has not joined");
+        }
     } else {
         text_add(&out, "after %.3g s, rank %d has not reached %s%s%s: ", waited, link->who.rank,
                  d->to->early ? "rank 0" : "the id's maker", *d->to->host ? " on " : "", d->to->host);
