@@ -1,32 +1,42 @@
-/* `tutti check`: proves the algorithms that ship. */
+/* `tutti check`: proves the algorithms that ship, those of plug-ins, and MSCCL files. */
+#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "algorithm/algorithm.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "command.h"
 #include "options.h"
 #include "plan/check.h"
 #include "plan/fault.h"
+#include "plugin.h"
 #include "transport/arena.h"
 
-enum { EVERY_ROOT_UP_TO = 64, SWEEP_UP_TO = 24, NAME_WIDTH = 18, CELL_WIDTH = 7 };
+enum {
+    EVERY_ROOT_UP_TO = 64,
+    SWEEP_UP_TO = 24,
+    KINDS = COLLECTIVE_OPERATOR + 1,
+    NAME_WIDTH = 18,
+    CELL_WIDTH = 7
+};
 
 typedef struct {
-    algorithm_set algorithms;
-    bool collectives[COLLECTIVE_COUNT];
+    algorithm_set algorithms; /* that ship */
+    bool registered;          /* instead of those */
+    const char *name;         /* the only one of the registered, or null */
+    bool collectives[KINDS];
     bool sizes[MAX_RANKS + 1];
     bool sweeps; /* over the patterns of hosts */
     const char *hosts_text;
+    int name_width;
     uint16_t hosts[MAX_RANKS];
 } request;
 
 /* Of one algorithm's form of one collective. */
 typedef struct {
-    size_t plans;
-    bool any_order;
+    size_t plans, declined;
+    bool reduces, any_order;
     saved_error failure;
 } outcome;
 
@@ -94,6 +104,41 @@ static tutti_status choose_collective(const char *name, request *asked)
     return serving ? TUTTI_OK : algorithm_refuse(lacking, kind);
 }
 
+static bool is_asked(const request *asked, const algorithm *which)
+{
+    return !asked->name || names_match(asked->name, which->name);
+}
+
+/* The table has a column for each collective that has a registration. */
+static tutti_status choose_registered(const char *collective_name, request *asked)
+{
+    collective only = COLLECTIVE_OPERATOR;
+    bool any = false;
+
+    if (collective_name && !names_match(collective_name, "operator"))
+        TRY(parse_collective(collective_name, &only));
+    for (int i = algorithm_count; i < algorithm_total(); i++) {
+        const algorithm *which = algorithm_at(i);
+        if (is_asked(asked, which) && (!collective_name || custom_kind(which) == only)) {
+            any = asked->collectives[custom_kind(which)] = true;
+            asked->name_width = (int)size_max((size_t)asked->name_width, strlen(which->name));
+        }
+    }
+    asked->registered = true;
+    return any ? TUTTI_OK
+               : error_set(TUTTI_ERR_ARGUMENT, "%s has no %s", asked->name ? asked->name : "the plug-in",
+                           collective_table[only].name);
+}
+
+static bool is_registered(const char *name)
+{
+    for (int kind = 0; kind < KINDS; kind++) {
+        if (custom_find(name, (collective)kind) >= 0)
+            return true;
+    }
+    return false;
+}
+
 static tutti_status choose_sizes(const char *sizes, request *asked)
 {
     int size;
@@ -107,9 +152,10 @@ static tutti_status choose_sizes(const char *sizes, request *asked)
     return TUTTI_OK;
 }
 
+/* Leaves the files to check at argv[1] onwards. */
 static tutti_status read_request(int argc, char **argv, request *asked)
 {
-    const char *algorithm_name = NULL, *collective_name = NULL, *sizes = NULL;
+    const char *algorithm_name = NULL, *collective_name = NULL, *sizes = NULL, *plugins = NULL;
     const option options[] = {
         {'a', "algorithm", "NAME", "only this algorithm", .string = &algorithm_name},
         {'c', "collective", "NAME", "only this collective", .string = &collective_name},
@@ -117,18 +163,29 @@ static tutti_status read_request(int argc, char **argv, request *asked)
          .string = &sizes},
         {0, "hosts", "HOSTS", "only these hosts: 3+2+1, 4x8 (4 hosts of 8), or each rank's, as in 0,1,0,1",
          .string = &asked->hosts_text},
+        PLUGIN_OPTION(&plugins),
     };
     const syntax form = {
-        "[--algorithm NAME] [--collective NAME] [-n COUNTS | --hosts HOSTS]",
+        "[--algorithm NAME] [--collective NAME] [-n COUNTS | --hosts HOSTS] [--plugin FILES]\n"
+        "       tutti check FILE.xml...",
         "Proves that the algorithms' plans have no deadlock, no race, nothing out of bounds and no wrong\n"
         "result, under every schedule, in place or not. Up to 64 ranks it takes every root; beyond, the\n"
         "first two, the middle and the last. Without -n and --hosts it also takes up to 24 ranks on hosts\n"
-        "of several patterns. Exit status: 0 proven, 1 a fault, 2 unusable input.",
-        options, ARRAY_LENGTH(options), 0};
+        "of several patterns. With --plugin it proves what that registers, and with files, those MSCCL\n"
+        "schedules. Exit status: 0 proven, 1 a fault, 2 unusable input.",
+        options, ARRAY_LENGTH(options), INT_MAX};
 
-    options_parse(&form, argc, argv);
+    if (options_parse(&form, argc, argv) > 0)
+        return algorithm_name || collective_name || sizes || plugins || asked->hosts_text
+                   ? error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is taken for an MSCCL file, which needs no flags",
+                               argv[1])
+                   : TUTTI_OK;
     TRY(choose_sizes(sizes, asked));
     asked->sweeps = !sizes && !asked->hosts_text;
+    TRY(plugins_load(plugins));
+    asked->name = algorithm_name;
+    if (plugins && (!algorithm_name || is_registered(algorithm_name)))
+        return choose_registered(collective_name, asked);
     asked->algorithms = (1U << algorithm_count) - 1;
     if (algorithm_name)
         TRY(algorithm_parse(algorithm_name, &asked->algorithms));
@@ -139,11 +196,12 @@ static tutti_status read_request(int argc, char **argv, request *asked)
     return TUTTI_OK;
 }
 
-static bool takes_root(collective kind, int size, int root)
+static bool takes_root(const algorithm *which, collective kind, int size, int root)
 {
     if (kind == COLLECTIVE_SEND && size != 2)
         return false;
-    if (!collective_table[kind].rooted)
+    if (kind == COLLECTIVE_OPERATOR ? !operator_rooted(custom_operator(which))
+                                    : !collective_table[kind].rooted)
         return root == 0;
     return size <= EVERY_ROOT_UP_TO || root < 2 || root == size / 2 || root == size - 1;
 }
@@ -153,18 +211,26 @@ static tutti_status prove_call(const algorithm *which, const plan_call *call, ou
     plan *p;
     plan_verdict verdict;
 
-    TRY(algorithm_build(which, call, &p));
-    tutti_status status = plan_check(p, &verdict);
+    if (custom_file(which) && custom_file(which)->size != call->size)
+        return TUTTI_OK;
+    tutti_status status = algorithm_build(which, call, &p);
+    if (status == TUTTI_ERR_UNSUPPORTED && which->number) {
+        result->declined++;
+        return TUTTI_OK;
+    }
+    TRY(status);
+    result->reduces |= plan_reduces(p) && !p->shape;
+    status = plan_check(p, &verdict);
     plan_destroy(p);
     TRY(status);
     if (!verdict.canonical && !which->forms[call->kind].any_order)
         return plan_fault(WRONG_RESULT "the plan leaves the canonical order, which the algorithm promises");
-    if (!verdict.own_buffers_only || !verdict.writes_after_wait)
+    if (!which->number && (!verdict.own_buffers_only || !verdict.writes_after_wait))
         return plan_fault(OUT_OF_BOUNDS
                           "the plan uses a peer's input or output, or writes to a peer's scratch "
                           "without waiting for that peer, which no algorithm that ships may do");
     result->plans++;
-    result->any_order |= !verdict.canonical;
+    result->any_order |= !verdict.canonical && call->kind != COLLECTIVE_OPERATOR;
     return TUTTI_OK;
 }
 
@@ -193,7 +259,7 @@ static tutti_status prove_roots(const algorithm *which, plan_call call, const ui
     call.hosts = spans_hosts(hosts, call.size) ? hosts : NULL;
     for (call.root = 0; call.root < call.size; call.root++) {
         tutti_status status =
-            takes_root(call.kind, call.size, call.root) ? prove_call(which, &call, result) : TUTTI_OK;
+            takes_root(which, call.kind, call.size, call.root) ? prove_call(which, &call, result) : TUTTI_OK;
         if (status == TUTTI_OK)
             continue;
         char words[256];
@@ -222,7 +288,7 @@ static tutti_status prove_size(const request *asked, const algorithm *which, pla
 /* Stops at the first failure, which is the one with the fewest ranks. */
 static void prove_form(const request *asked, const algorithm *which, collective kind, outcome *result)
 {
-    for (int size = 1; size <= MAX_RANKS && which->forms[kind].build; size++) {
+    for (int size = 1; size <= MAX_RANKS && algorithm_has(which, kind); size++) {
         tutti_status status = asked->sizes[size]
                                   ? prove_size(asked, which, (plan_call){.kind = kind, .size = size}, result)
                                   : TUTTI_OK;
@@ -242,9 +308,9 @@ static const char *cell_text(const outcome *result)
 
 static void print_row(const request *asked, const char *name, const char *const *cells)
 {
-    int padding = NAME_WIDTH - printf("%s", name);
+    int padding = asked->name_width - printf("%s", name);
 
-    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+    for (int kind = 0; kind < KINDS; kind++) {
         if (asked->collectives[kind]) {
             printf("%*s %s", padding, "", cells[kind]);
             padding = (int)(size_max(strlen(collective_table[kind].name), CELL_WIDTH) - strlen(cells[kind]));
@@ -254,25 +320,27 @@ static void print_row(const request *asked, const char *name, const char *const 
 }
 
 typedef struct {
-    size_t plans, faults, unfinished;
+    size_t plans, declined, faults, unfinished;
     bool reduces, any_order;
 } totals;
 
 static void prove_algorithm(const request *asked, const algorithm *which, totals *sum)
 {
-    outcome results[COLLECTIVE_COUNT] = {0};
-    const char *cells[COLLECTIVE_COUNT];
+    outcome results[KINDS] = {0};
+    const char *cells[KINDS];
 
-    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+    for (int kind = 0; kind < KINDS; kind++) {
+        int form = which->number ? custom_find(which->name, (collective)kind) : -1;
         if (asked->collectives[kind])
-            prove_form(asked, which, (collective)kind, &results[kind]);
+            prove_form(asked, form < 0 ? which : algorithm_at(form), (collective)kind, &results[kind]);
         cells[kind] = cell_text(&results[kind]);
     }
     print_row(asked, which->name, cells);
-    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+    for (int kind = 0; kind < KINDS; kind++) {
         const outcome *result = &results[kind];
         sum->plans += result->plans;
-        sum->reduces |= result->plans && collective_table[kind].reduces;
+        sum->declined += result->declined;
+        sum->reduces |= result->reduces;
         sum->any_order |= result->any_order;
         if (result->failure.status == TUTTI_OK)
             continue;
@@ -304,23 +372,33 @@ static void print_sizes(const bool *sizes)
 
 int command_check(int argc, char **argv)
 {
-    request asked = {0};
+    request asked = {.name_width = NAME_WIDTH};
     totals sum = {0};
-    const char *headings[COLLECTIVE_COUNT];
+    const char *headings[KINDS];
 
     if (read_request(argc, argv, &asked) != TUTTI_OK)
         return complain(EXIT_USAGE, "%s", tutti_last_error());
-    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++)
+    if (argv[1])
+        return check_files(argv + 1);
+    for (int kind = 0; kind < KINDS; kind++)
         headings[kind] = collective_table[kind].name;
     print_row(&asked, "algorithm", headings);
     for (int i = 0; i < algorithm_count; i++) {
         if (asked.algorithms >> i & 1)
             prove_algorithm(&asked, algorithm_table[i], &sum);
     }
+    for (int i = algorithm_count; asked.registered && i < algorithm_total(); i++) {
+        if (is_asked(&asked, algorithm_at(i)) && algorithm_with_label(algorithm_label(i, 0)) == i)
+            prove_algorithm(&asked, algorithm_at(i), &sum);
+    }
     if (sum.faults)
         return complain(EXIT_FAULT, "faulty plans: %zu", sum.faults);
     if (sum.unfinished)
         return complain(EXIT_USAGE, "plans that could not be checked: %zu", sum.unfinished);
+    if (!sum.plans)
+        return complain(EXIT_USAGE, "nothing was proven: there is no plan for these numbers of ranks");
+    if (sum.declined)
+        printf("\n%zu call%s declined.", sum.declined, sum.declined == 1 ? " was" : "s were");
     printf("\n%zu plan%s proven, for ", sum.plans, sum.plans == 1 ? "" : "s");
     if (asked.hosts_text)
         printf("--hosts %s", asked.hosts_text);

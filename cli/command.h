@@ -10,4 +10,7 @@ int command_bench(int argc, char **argv);
 int command_check(int argc, char **argv);
 int command_status(int argc, char **argv);
 
+/* The part of `tutti check` for a null-terminated list of MSCCL files. */
+int check_files(char *const *paths);
+
 #endif

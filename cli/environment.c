@@ -32,6 +32,8 @@ tutti_status environment_check(void)
 {
     TRY(settings_check());
     for (int i = 0; i < SETTING_COUNT; i++)
-        TRY(environment_check_one((setting)i));
+        TRY(i == SETTING_ALGORITHM
+                ? selection_check_syntax(setting_table[i].name, setting_text(SETTING_ALGORITHM))
+                : environment_check_one((setting)i));
     return TUTTI_OK;
 }

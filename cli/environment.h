@@ -7,7 +7,8 @@
 /* Any device name passes, since only the drivers know the devices. */
 tutti_status environment_check_one(setting which);
 
-/* Refuses the first bad value, and warns of mistyped names. */
+/* Refuses the first bad value, and warns of mistyped names. An unknown algorithm is left to the program,
+ * which may register it. */
 tutti_status environment_check(void);
 
 #endif

@@ -15,6 +15,7 @@
 #include "tutti/dsm.h"
 #include "tutti/gemm.h"
 #include "tutti/kernel.h"
+#include "tutti/plan.h"
 #include "tutti/status.h"
 #include "tutti/types.h"
 

@@ -12,12 +12,13 @@ static int leader(rank_run run, int root)
     return run.first <= root && root < run.end ? root : run.first;
 }
 
-static binomial_node find_place(const plan_call *call, int rank)
+static binomial_node find_place(const tutti_plan_call *call, int rank)
 {
     binomial_node place = {.node.parent = NO_PARENT, .led = {rank, rank + 1}};
 
-    for (int span = 1; span < call->size && place.node.parent == NO_PARENT; span *= 2) {
-        rank_run other = run_beside(rank, span, call->size), joined = run_around(rank, 2 * span, call->size);
+    for (int span = 1; span < call->ranks && place.node.parent == NO_PARENT; span *= 2) {
+        rank_run other = run_beside(rank, span, call->ranks),
+                 joined = run_around(rank, 2 * span, call->ranks);
         if (leader(joined, call->root) != rank) {
             place.node.parent = leader(joined, call->root);
         } else if (run_length(other)) {
@@ -29,22 +30,23 @@ static binomial_node find_place(const plan_call *call, int rank)
     return place;
 }
 
-static void send_run(plan_builder *builder, int peer, rank_run run, const plan_slice *slices)
+static void send_run(tutti_plan_builder *builder, int peer, rank_run run, const tutti_slice *slices)
 {
     for (int i = run.first; i < run.end; i++)
-        plan_send(builder, peer, slices[i]);
+        tutti_plan_send(builder, peer, slices[i]);
 }
 
-static void receive_run(plan_builder *builder, int peer, rank_run run, plan_slice *slices)
+static void receive_run(tutti_plan_builder *builder, int peer, rank_run run, tutti_slice *slices)
 {
     for (int i = run.first; i < run.end; i++)
-        slices[i] = plan_receive(builder, peer);
+        slices[i] = tutti_plan_receive(builder, peer);
 }
 
 /* Returns, in the workspace, the `mine` of each rank that this one leads. */
-static plan_slice *gather_up(plan_builder *builder, const binomial_node *place, int rank, plan_slice mine)
+static tutti_slice *gather_up(tutti_plan_builder *builder, const binomial_node *place, int rank,
+                              tutti_slice mine)
 {
-    plan_slice *slices = plan_workspace(builder);
+    tutti_slice *slices = tutti_plan_workspace(builder);
 
     slices[rank] = mine;
     for (int child = 0; child < place->node.child_count; child++)
@@ -55,7 +57,7 @@ static plan_slice *gather_up(plan_builder *builder, const binomial_node *place, 
 }
 
 /* Brings each rank i the root's slices[i]. */
-static void scatter_down(plan_builder *builder, const binomial_node *place, plan_slice *slices)
+static void scatter_down(tutti_plan_builder *builder, const binomial_node *place, tutti_slice *slices)
 {
     if (place->node.parent != NO_PARENT)
         receive_run(builder, place->node.parent, place->led, slices);
@@ -63,65 +65,65 @@ static void scatter_down(plan_builder *builder, const binomial_node *place, plan
         send_run(builder, place->node.children[child], place->led_by_child[child], slices);
 }
 
-void binomial_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine)
+void binomial_collect(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, tutti_slice mine)
 {
     binomial_node place = find_place(call, rank);
-    const plan_slice *slices = gather_up(builder, &place, rank, mine);
+    const tutti_slice *slices = gather_up(builder, &place, rank, mine);
 
     if (rank == call->root)
-        keep_others(builder, rank, call->size, slices);
+        keep_others(builder, rank, call->ranks, slices);
 }
 
-plan_slice binomial_deal(plan_builder *builder, const plan_call *call, int rank)
+tutti_slice binomial_deal(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     binomial_node place = find_place(call, rank);
-    plan_slice *slices = plan_workspace(builder);
+    tutti_slice *slices = tutti_plan_workspace(builder);
 
-    for (int i = 0; i < call->size && rank == call->root; i++)
-        slices[i] = input_slice(i);
+    for (int i = 0; i < call->ranks && rank == call->root; i++)
+        slices[i] = tutti_input(i);
     scatter_down(builder, &place, slices);
     return slices[rank];
 }
 
-static void whole_block(plan_builder *builder, const plan_call *call, int rank)
+static void whole_block(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     binomial_node place = find_place(call, rank);
 
-    tree_build(builder, call->kind, &place.node, 0);
+    tree_build(builder, call->collective, &place.node, 0);
 }
 
-static void reduce_scatter(plan_builder *builder, const plan_call *call, int rank)
+static void reduce_scatter(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     binomial_node place = find_place(call, rank);
-    plan_slice *sums = tree_sum(builder, &place.node, 0, call->size, false);
+    tutti_slice *sums = tree_sum(builder, &place.node, 0, call->ranks, false);
 
     scatter_down(builder, &place, sums);
-    plan_copy(builder, output_slice(0), sums[rank]);
+    tutti_plan_copy(builder, tutti_output(0), sums[rank]);
 }
 
-static void allgather(plan_builder *builder, const plan_call *call, int rank)
+static void allgather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     binomial_node place = find_place(call, rank);
-    plan_slice *blocks = gather_up(builder, &place, rank, stage_and_keep(builder, 0, rank));
-    rank_run all = {0, call->size};
+    tutti_slice *blocks = gather_up(builder, &place, rank, stage_and_keep(builder, 0, rank));
+    rank_run all = {0, call->ranks};
 
     if (place.node.parent != NO_PARENT)
         receive_run(builder, place.node.parent, all, blocks);
     for (int child = place.node.child_count; child-- > 0;)
         send_run(builder, place.node.children[child], all, blocks);
-    keep_others(builder, rank, call->size, blocks);
+    keep_others(builder, rank, call->ranks, blocks);
 }
 
-static void gather(plan_builder *builder, const plan_call *call, int rank)
+static void gather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank == call->root)
-        plan_copy(builder, output_slice(rank), input_slice(0));
-    binomial_collect(builder, call, rank, input_slice(0));
+        tutti_plan_copy(builder, tutti_output(rank), tutti_input(0));
+    binomial_collect(builder, call, rank, tutti_input(0));
 }
 
-static void scatter(plan_builder *builder, const plan_call *call, int rank)
+static void scatter(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_copy(builder, output_slice(0), binomial_deal(builder, call, rank));
+    tutti_plan_copy(builder, tutti_output(0), binomial_deal(builder, call, rank));
 }
 
 static double depth(int size)

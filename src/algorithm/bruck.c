@@ -2,20 +2,20 @@
  * Reductions move the inputs unchanged and combine them at the end, in the canonical order. */
 #include "algorithm/parts.h"
 
-void shift_blocks(plan_builder *builder, int rank, int size, int held, int count)
+void shift_blocks(tutti_plan_builder *builder, int rank, int size, int held, int count)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
 
     for (int i = 0; i < count; i++)
-        plan_send(builder, rank_after(rank, -held, size), blocks[rank_after(rank, i, size)]);
+        tutti_plan_send(builder, rank_after(rank, -held, size), blocks[rank_after(rank, i, size)]);
     for (int i = held; i < held + count; i++)
-        blocks[rank_after(rank, i, size)] = plan_receive(builder, rank_after(rank, held, size));
+        blocks[rank_after(rank, i, size)] = tutti_plan_receive(builder, rank_after(rank, held, size));
 }
 
 /* Returns every rank's `mine`, in rank order. */
-static const plan_slice *concatenate(plan_builder *builder, int rank, int size, plan_slice mine)
+static const tutti_slice *concatenate(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
 
     blocks[rank] = mine;
     for (int held = 1; held < size; held *= 2)
@@ -26,48 +26,50 @@ static const plan_slice *concatenate(plan_builder *builder, int rank, int size, 
 /* Returns every rank's input block for this one, in rank order. A block that has `distance` to go in all
  * moves in the rounds of that number's bits. Each rank files it under the rank that far behind itself, which
  * in the end is the one that it came from. */
-static const plan_slice *transpose(plan_builder *builder, int rank, int size)
+static const tutti_slice *transpose(tutti_plan_builder *builder, int rank, int size)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
 
     for (int distance = 0; distance < size; distance++)
-        blocks[rank_after(rank, -distance, size)] = input_slice(rank_after(rank, distance, size));
+        blocks[rank_after(rank, -distance, size)] = tutti_input(rank_after(rank, distance, size));
     for (int bit = 1; bit < size; bit *= 2) {
         for (int distance = bit; distance < size; distance = (distance + 1) | bit)
-            plan_send(builder, rank_after(rank, bit, size), blocks[rank_after(rank, -distance, size)]);
+            tutti_plan_send(builder, rank_after(rank, bit, size), blocks[rank_after(rank, -distance, size)]);
         for (int distance = bit; distance < size; distance = (distance + 1) | bit)
-            blocks[rank_after(rank, -distance, size)] = plan_receive(builder, rank_after(rank, -bit, size));
+            blocks[rank_after(rank, -distance, size)] =
+                tutti_plan_receive(builder, rank_after(rank, -bit, size));
     }
     return blocks;
 }
 
-static void allreduce(plan_builder *builder, const plan_call *call, int rank)
+static void allreduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_reduce(builder, output_slice(0), concatenate(builder, rank, call->size, input_slice(0)), call->size);
+    tutti_plan_reduce(builder, tutti_output(0), concatenate(builder, rank, call->ranks, tutti_input(0)),
+                      call->ranks);
 }
 
-static void reduce_scatter(plan_builder *builder, const plan_call *call, int rank)
+static void reduce_scatter(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_reduce(builder, output_slice(0), transpose(builder, rank, call->size), call->size);
+    tutti_plan_reduce(builder, tutti_output(0), transpose(builder, rank, call->ranks), call->ranks);
 }
 
-static void allgather(plan_builder *builder, const plan_call *call, int rank)
+static void allgather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    keep_others(builder, rank, call->size,
-                concatenate(builder, rank, call->size, stage_and_keep(builder, 0, rank)));
+    keep_others(builder, rank, call->ranks,
+                concatenate(builder, rank, call->ranks, stage_and_keep(builder, 0, rank)));
 }
 
-static void alltoall(plan_builder *builder, const plan_call *call, int rank)
+static void alltoall(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    keep_others(builder, rank, call->size, transpose(builder, rank, call->size));
-    plan_copy(builder, output_slice(rank), input_slice(rank));
+    keep_others(builder, rank, call->ranks, transpose(builder, rank, call->ranks));
+    tutti_plan_copy(builder, tutti_output(rank), tutti_input(rank));
 }
 
 /* Also known as the dissemination barrier. */
-static void barrier(plan_builder *builder, const plan_call *call, int rank)
+static void barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    for (int distance = 1; distance < call->size; distance *= 2)
-        shift_word(builder, rank, call->size, distance);
+    for (int distance = 1; distance < call->ranks; distance *= 2)
+        shift_word(builder, rank, call->ranks, distance);
 }
 
 static algorithm_cost cost_transpose(int size)

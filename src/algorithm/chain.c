@@ -5,25 +5,25 @@
 /* Engines pipeline a long message by rounds already; these pieces pipeline within one. */
 enum { PIECES = 4 };
 
-static tree_node find_place(const plan_call *call, int rank)
+static tree_node find_place(const tutti_plan_call *call, int rank)
 {
-    int next = rank_after(rank, 1, call->size);
+    int next = rank_after(rank, 1, call->ranks);
 
-    return (tree_node){.parent = rank == call->root ? NO_PARENT : rank_after(rank, -1, call->size),
+    return (tree_node){.parent = rank == call->root ? NO_PARENT : rank_after(rank, -1, call->ranks),
                        .child_count = next != call->root,
                        .children = {next}};
 }
 
 /* A lane for each piece lets the first come back while the last is still on its way out. */
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    int pieces = call->kind == COLLECTIVE_BARRIER ? 1 : PIECES;
+    int pieces = call->collective == TUTTI_BARRIER ? 1 : PIECES;
     tree_node node = find_place(call, rank);
 
-    plan_pieces(builder, pieces);
+    tutti_plan_pieces(builder, pieces);
     for (int piece = 0; piece < pieces; piece++) {
-        plan_lane(builder, piece);
-        tree_build(builder, call->kind, &node, piece);
+        tutti_plan_lane(builder, piece);
+        tree_build(builder, call->collective, &node, piece);
     }
 }
 

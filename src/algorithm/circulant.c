@@ -8,28 +8,29 @@ static int held_after(int round, int size)
     return ((size - 1) >> round) + 1;
 }
 
-static void reduce_scatter(plan_builder *builder, int rank, int size, plan_slice to)
+static void reduce_scatter(tutti_plan_builder *builder, int rank, int size, tutti_slice to)
 {
-    plan_slice *sums = plan_workspace(builder);
+    tutti_slice *sums = tutti_plan_workspace(builder);
 
     for (int i = 0; i < size; i++)
-        sums[i] = input_slice(rank_after(rank, i, size));
+        sums[i] = tutti_input(rank_after(rank, i, size));
     for (int round = 0; held_after(round, size) > 1; round++) {
         int held = held_after(round, size), skip = held_after(round + 1, size);
         for (int i = skip; i < held; i++)
-            plan_send(builder, rank_after(rank, skip, size), sums[i]);
+            tutti_plan_send(builder, rank_after(rank, skip, size), sums[i]);
         for (int i = 0; i < held - skip; i++) {
-            plan_slice sum = skip > 1 ? partial_slot(builder, sums[i]) : to;
-            plan_reduce_pair(builder, sum, sums[i], plan_receive(builder, rank_after(rank, -skip, size)));
+            tutti_slice sum = skip > 1 ? partial_slot(builder, sums[i]) : to;
+            tutti_plan_reduce_pair(builder, sum, sums[i],
+                                   tutti_plan_receive(builder, rank_after(rank, -skip, size)));
             sums[i] = sum;
         }
     }
 }
 
 /* The same rounds backwards. */
-static void allgather(plan_builder *builder, int rank, int size, plan_slice mine)
+static void allgather(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
 
     blocks[rank] = mine;
     for (int round = log2_up((size_t)size); round-- > 0;) {
@@ -39,15 +40,15 @@ static void allgather(plan_builder *builder, int rank, int size, plan_slice mine
     keep_others(builder, rank, size, blocks);
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     phases_build(builder, call, rank, (phases){reduce_scatter, allgather});
 }
 
-static void barrier(plan_builder *builder, const plan_call *call, int rank)
+static void barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    for (int round = 1; round <= log2_up((size_t)call->size); round++)
-        shift_word(builder, rank, call->size, held_after(round, call->size));
+    for (int round = 1; round <= log2_up((size_t)call->ranks); round++)
+        shift_word(builder, rank, call->ranks, held_after(round, call->ranks));
 }
 
 static algorithm_cost cost_reduce_scatter(int size)

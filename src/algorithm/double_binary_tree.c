@@ -25,19 +25,19 @@ static int parent_place(int place, int count)
 }
 
 /* The second tree is the first with every rank moved up by one place, which swaps odd and even. */
-static int rank_at(const plan_call *call, int tree, int place)
+static int rank_at(const tutti_plan_call *call, int tree, int place)
 {
-    return rank_after(call->root, 1 + rank_after(place - 1, -tree, call->size - 1), call->size);
+    return rank_after(call->root, 1 + rank_after(place - 1, -tree, call->ranks - 1), call->ranks);
 }
 
-static tree_node find_place(const plan_call *call, int tree, int rank)
+static tree_node find_place(const tutti_plan_call *call, int tree, int rank)
 {
-    int count = call->size - 1, top = top_place(count);
+    int count = call->ranks - 1, top = top_place(count);
 
     if (rank == call->root)
         return (tree_node){NO_PARENT, 1, {rank_at(call, tree, top)}};
 
-    int place = 1 + rank_after(rank_after(rank, -call->root, call->size) - 1, tree, count);
+    int place = 1 + rank_after(rank_after(rank, -call->root, call->ranks) - 1, tree, count);
     int left = height_bit(place) / 2, right = left;
     tree_node node = {.parent = place == top ? call->root : rank_at(call, tree, parent_place(place, count))};
     while (place + right > count)
@@ -50,15 +50,15 @@ static tree_node find_place(const plan_call *call, int tree, int rank)
 }
 
 /* A barrier has nothing to halve, and uses one tree. */
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    int trees = call->kind == COLLECTIVE_BARRIER ? 1 : TREES;
+    int trees = call->collective == TUTTI_BARRIER ? 1 : TREES;
 
-    plan_pieces(builder, trees);
+    tutti_plan_pieces(builder, trees);
     for (int tree = 0; tree < trees; tree++) {
         tree_node node = find_place(call, tree, rank);
-        plan_lane(builder, tree);
-        tree_build(builder, call->kind, &node, tree);
+        tutti_plan_lane(builder, tree);
+        tree_build(builder, call->collective, &node, tree);
     }
 }
 

@@ -62,41 +62,42 @@ static int next_given(const join *j, int slice)
     return next_slice(j, slice, false);
 }
 
-static void halve(plan_builder *builder, int rank, int size, plan_slice to)
+static void halve(tutti_plan_builder *builder, int rank, int size, tutti_slice to)
 {
-    plan_slice *sums = plan_workspace(builder);
+    tutti_slice *sums = tutti_plan_workspace(builder);
 
     for (int i = 0; i < size; i++)
-        sums[i] = input_slice(i);
+        sums[i] = tutti_input(i);
     for (int span = 1; span < size; span *= 2) {
         join j = find_join(rank, span, size);
         for (int i = next_given(&j, -1); i < size; i = next_given(&j, i))
-            plan_send(builder, holder(j.other, span, i), sums[i]);
+            tutti_plan_send(builder, holder(j.other, span, i), sums[i]);
         for (int i = next_kept(&j, -1); i < size; i = next_kept(&j, i)) {
-            plan_slice sum = 2 * span < size ? partial_slot(builder, sums[i]) : to;
-            plan_reduce_pair(builder, sum, sums[i], plan_receive(builder, holder(j.other, span, i)));
+            tutti_slice sum = 2 * span < size ? partial_slot(builder, sums[i]) : to;
+            tutti_plan_reduce_pair(builder, sum, sums[i],
+                                   tutti_plan_receive(builder, holder(j.other, span, i)));
             sums[i] = sum;
         }
     }
 }
 
 /* The joins undone, last first: each result goes back the way that its terms came. */
-static void redouble(plan_builder *builder, int rank, int size, plan_slice mine)
+static void redouble(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
-    plan_slice *results = plan_workspace(builder);
+    tutti_slice *results = tutti_plan_workspace(builder);
 
     results[rank] = mine;
     for (int span = (1 << log2_up((size_t)size)) / 2; span; span /= 2) {
         join j = find_join(rank, span, size);
         for (int i = next_kept(&j, -1); i < size; i = next_kept(&j, i))
-            plan_send(builder, holder(j.other, span, i), results[i]);
+            tutti_plan_send(builder, holder(j.other, span, i), results[i]);
         for (int i = next_given(&j, -1); i < size; i = next_given(&j, i))
-            results[i] = plan_receive(builder, holder(j.other, span, i));
+            results[i] = tutti_plan_receive(builder, holder(j.other, span, i));
     }
     keep_others(builder, rank, size, results);
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     phases_build(builder, call, rank, (phases){halve, redouble});
 }

@@ -19,13 +19,13 @@ static int pieces_for(int ways, int most_members)
 
 /* Up to WIDE_RADIX hosts split one block. Beyond, a binary tree joins such groups, in which a host carries
  * only its share. */
-static hierarchy_layout lay_out(const plan_call *call, int hosts, int most_members)
+static hierarchy_layout lay_out(const tutti_plan_call *call, int hosts, int most_members)
 {
-    const collective_info *info = &collective_table[call->kind];
-    int ways = ways_for(call->kind, hosts);
+    const collective_info *info = &collective_table[call->collective];
+    int ways = ways_for((collective)call->collective, hosts);
 
     if (blocks_per_rank(info->input) || blocks_per_rank(info->output))
-        return (hierarchy_layout){.slices = call->size,
+        return (hierarchy_layout){.slices = call->ranks,
                                   .homes = HOMES_OWN_RANK,
                                   .first_radix = WIDE_RADIX,
                                   .later_radix = WIDE_RADIX};
@@ -38,7 +38,7 @@ static hierarchy_layout lay_out(const plan_call *call, int hosts, int most_membe
                               .later_radix = 2};
 }
 
-static hierarchy_layout lay_out_any(const plan_call *call, int hosts, int most_members)
+static hierarchy_layout lay_out_any(const tutti_plan_call *call, int hosts, int most_members)
 {
     hierarchy_layout layout = lay_out(call, hosts, most_members);
 
@@ -53,9 +53,9 @@ static void collect_at_root(hierarchy *h)
     for (int slice = 0; slice < h->layout.slices; slice++) {
         int home = hierarchy_home(h, slice);
         if (home == h->rank && home != root)
-            plan_send(h->builder, root, *held_of(h, slice));
+            tutti_plan_send(h->builder, root, *held_of(h, slice));
         else if (home != root && h->rank == root)
-            plan_copy(h->builder, output_slice(slice), plan_receive(h->builder, home));
+            tutti_plan_copy(h->builder, tutti_output(slice), tutti_plan_receive(h->builder, home));
     }
 }
 
@@ -63,9 +63,9 @@ static void reduction(hierarchy *h)
 {
     hierarchy_sum_inside(h);
     hierarchy_sum_between(h);
-    if (h->call->kind == COLLECTIVE_REDUCE) {
+    if (h->call->collective == TUTTI_REDUCE) {
         collect_at_root(h);
-    } else if (h->call->kind == COLLECTIVE_ALLREDUCE) {
+    } else if (h->call->collective == TUTTI_ALLREDUCE) {
         hierarchy_spread_between(h, NO_HOST);
         hierarchy_spread_inside(h);
     }
@@ -85,28 +85,28 @@ static int agent(const hierarchy *h, int host, int rank)
 }
 
 /* Takes the slice of each of the host's ranks for `target`, which for this rank is `mine`. */
-static void collect_for(hierarchy *h, int target, plan_slice mine)
+static void collect_for(hierarchy *h, int target, tutti_slice mine)
 {
     for (int place = 0; place < member_count(h, h->host); place++) {
         int peer = member_at(h, h->host, place);
-        held_of(h, target)[place] = peer == h->rank ? mine : plan_receive(h->builder, peer);
+        held_of(h, target)[place] = peer == h->rank ? mine : tutti_plan_receive(h->builder, peer);
     }
 }
 
 static void forward_to(hierarchy *h, int target)
 {
     for (int place = 0; place < member_count(h, h->host); place++)
-        plan_send(h->builder, target, held_of(h, target)[place]);
+        tutti_plan_send(h->builder, target, held_of(h, target)[place]);
 }
 
 /* Copies every rank's slice for this one to the output. */
 static void keep_collected(hierarchy *h)
 {
-    for (int peer = 0; peer < h->call->size; peer++) {
+    for (int peer = 0; peer < h->call->ranks; peer++) {
         int host = host_of(h, peer);
-        plan_copy(h->builder, output_slice(peer),
-                  host == h->host ? held_of(h, h->rank)[h->places[peer]]
-                                  : plan_receive(h->builder, agent(h, host, h->rank)));
+        tutti_plan_copy(h->builder, tutti_output(peer),
+                        host == h->host ? held_of(h, h->rank)[h->places[peer]]
+                                        : tutti_plan_receive(h->builder, agent(h, host, h->rank)));
     }
 }
 
@@ -115,10 +115,10 @@ static void gather(hierarchy *h)
     int root = h->call->root, via = agent(h, h->host, root);
 
     if (h->rank != via) {
-        plan_send(h->builder, via, input_slice(0));
+        tutti_plan_send(h->builder, via, tutti_input(0));
         return;
     }
-    collect_for(h, root, input_slice(0));
+    collect_for(h, root, tutti_input(0));
     if (h->rank == root)
         keep_collected(h);
     else
@@ -128,45 +128,45 @@ static void gather(hierarchy *h)
 static void scatter(hierarchy *h)
 {
     int root = h->call->root, via = agent(h, h->host, root), count = member_count(h, h->host);
-    plan_slice *slices = plan_workspace(h->builder);
+    tutti_slice *slices = tutti_plan_workspace(h->builder);
 
     if (h->rank != via) {
-        plan_copy(h->builder, output_slice(0), plan_receive(h->builder, via));
+        tutti_plan_copy(h->builder, tutti_output(0), tutti_plan_receive(h->builder, via));
         return;
     }
-    for (int peer = 0; peer < h->call->size && h->rank == root; peer++) {
+    for (int peer = 0; peer < h->call->ranks && h->rank == root; peer++) {
         if (host_of(h, peer) != h->host)
-            plan_send(h->builder, agent(h, host_of(h, peer), root), input_slice(peer));
+            tutti_plan_send(h->builder, agent(h, host_of(h, peer), root), tutti_input(peer));
     }
     for (int place = 0; place < count; place++)
-        slices[place] =
-            h->rank == root ? input_slice(member_at(h, h->host, place)) : plan_receive(h->builder, root);
+        slices[place] = h->rank == root ? tutti_input(member_at(h, h->host, place))
+                                        : tutti_plan_receive(h->builder, root);
     for (int place = 0; place < count; place++) {
         if (place != h->places[h->rank])
-            plan_send(h->builder, member_at(h, h->host, place), slices[place]);
+            tutti_plan_send(h->builder, member_at(h, h->host, place), slices[place]);
     }
-    plan_copy(h->builder, output_slice(0), slices[h->places[h->rank]]);
+    tutti_plan_copy(h->builder, tutti_output(0), slices[h->places[h->rank]]);
 }
 
 /* A rank hears from one rank of each other host. */
 static void alltoall(hierarchy *h)
 {
-    for (int target = 0; target < h->call->size; target++) {
+    for (int target = 0; target < h->call->ranks; target++) {
         if (agent(h, h->host, target) != h->rank)
-            plan_send(h->builder, agent(h, h->host, target), input_slice(target));
+            tutti_plan_send(h->builder, agent(h, h->host, target), tutti_input(target));
     }
-    for (int target = 0; target < h->call->size; target++) {
+    for (int target = 0; target < h->call->ranks; target++) {
         if (agent(h, h->host, target) == h->rank)
-            collect_for(h, target, input_slice(target));
+            collect_for(h, target, tutti_input(target));
     }
-    for (int target = 0; target < h->call->size; target++) {
+    for (int target = 0; target < h->call->ranks; target++) {
         if (agent(h, h->host, target) == h->rank && target != h->rank)
             forward_to(h, target);
     }
     keep_collected(h);
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     static void (*const parts[COLLECTIVE_COUNT])(hierarchy *) = {
         [COLLECTIVE_ALLREDUCE] = reduction,      [COLLECTIVE_REDUCE] = reduction,
@@ -176,10 +176,10 @@ static void build(plan_builder *builder, const plan_call *call, int rank)
     hierarchy *h = hierarchy_open(builder, call, rank, lay_out);
 
     if (h)
-        parts[call->kind](h);
+        parts[call->collective](h);
 }
 
-static void build_any(plan_builder *builder, const plan_call *call, int rank)
+static void build_any(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     hierarchy *h = hierarchy_open(builder, call, rank, lay_out_any);
 

@@ -5,7 +5,7 @@
 /* Up to this many leaders, one hop with a message to each beats several hops. */
 enum { MOST_DIRECT = 7 };
 
-static hierarchy_layout lay_out(const plan_call *call, int hosts, int most_members)
+static hierarchy_layout lay_out(const tutti_plan_call *call, int hosts, int most_members)
 {
     (void)call, (void)hosts, (void)most_members;
     return (hierarchy_layout){
@@ -56,18 +56,18 @@ static void exchange(hierarchy *h)
         hierarchy_send_terms(h, 0, member_at(h, h->host + core, 0));
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     hierarchy *h = hierarchy_open(builder, call, rank, lay_out);
 
     if (!h)
         return;
-    if (call->kind == COLLECTIVE_BROADCAST) {
+    if (call->collective == TUTTI_BROADCAST) {
         hierarchy_broadcast(h);
         return;
     }
     hierarchy_sum_inside(h);
-    if (call->kind == COLLECTIVE_REDUCE) {
+    if (call->collective == TUTTI_REDUCE) {
         hierarchy_sum_between(h);
         return;
     }

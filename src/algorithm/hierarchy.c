@@ -31,7 +31,7 @@ static int join_within_parts(term *terms, int count, int leaves)
 
 static void list_members(hierarchy *h)
 {
-    int size = h->call->size;
+    int size = h->call->ranks;
 
     for (int rank = 0; rank < size; rank++) {
         int host = host_of(h, rank);
@@ -47,7 +47,7 @@ static void list_members(hierarchy *h)
 
 static int leaf_count(const hierarchy *h)
 {
-    return h->layout.any_order ? h->host_count : h->call->size;
+    return h->layout.any_order ? h->host_count : h->call->ranks;
 }
 
 static void list_units(hierarchy *h)
@@ -57,13 +57,13 @@ static void list_units(hierarchy *h)
     h->unit_count = join_within_parts(h->units, leaf_count(h), leaf_count(h));
 }
 
-hierarchy *hierarchy_open(plan_builder *builder, const plan_call *call, int rank,
-                          hierarchy_layout (*lay_out)(const plan_call *, int hosts, int most_members))
+hierarchy *hierarchy_open(tutti_plan_builder *builder, const tutti_plan_call *call, int rank,
+                          hierarchy_layout (*lay_out)(const tutti_plan_call *, int hosts, int most_members))
 {
-    size_t size = (size_t)call->size;
-    hierarchy *h = plan_notes(builder, NOTE_HIERARCHY, sizeof *h);
-    int *by_rank = plan_notes(builder, NOTE_RANKS, (3 * size + 1) * sizeof *by_rank);
-    term *terms = plan_notes(builder, NOTE_TERMS, 2 * size * sizeof *terms);
+    size_t size = (size_t)call->ranks;
+    hierarchy *h = tutti_plan_notes(builder, NOTE_HIERARCHY, sizeof *h);
+    int *by_rank = tutti_plan_notes(builder, NOTE_RANKS, (3 * size + 1) * sizeof *by_rank);
+    term *terms = tutti_plan_notes(builder, NOTE_TERMS, 2 * size * sizeof *terms);
 
     if (!h || !by_rank || !terms)
         return NULL;
@@ -82,8 +82,8 @@ hierarchy *hierarchy_open(plan_builder *builder, const plan_call *call, int rank
     }
     h->rank = rank;
     h->host = host_of(h, rank);
-    h->held = plan_notes(builder, NOTE_HELD, (size_t)h->layout.slices * h->stride * sizeof *h->held);
-    plan_pieces(builder, h->layout.homes == HOMES_SPREAD ? h->layout.slices : 1);
+    h->held = tutti_plan_notes(builder, NOTE_HELD, (size_t)h->layout.slices * h->stride * sizeof *h->held);
+    tutti_plan_pieces(builder, h->layout.homes == HOMES_SPREAD ? h->layout.slices : 1);
     return h->held ? h : NULL;
 }
 
@@ -118,8 +118,8 @@ static int next_span(const hierarchy *h, int span)
 }
 
 /* Sums the terms of one subtree, with one step for those of equal height. Uses up `slices`. */
-static plan_slice sum_subtree(plan_builder *builder, const term *terms, plan_slice *slices, int count,
-                              const plan_slice *to)
+static tutti_slice sum_subtree(tutti_plan_builder *builder, const term *terms, tutti_slice *slices, int count,
+                               const tutti_slice *to)
 {
     int longest = 1, inputs = 0;
 
@@ -133,18 +133,18 @@ static plan_slice sum_subtree(plan_builder *builder, const term *terms, plan_sli
             end++;
         slices[inputs++] = sum_subtree(builder, terms + at, slices + at, end - at, NULL);
     }
-    plan_slice sum = to ? *to : plan_slot(builder);
-    plan_reduce(builder, sum, slices, inputs);
+    tutti_slice sum = to ? *to : tutti_plan_slot(builder);
+    tutti_plan_reduce(builder, sum, slices, inputs);
     return sum;
 }
 
 /* Sums what can be summed of the incoming terms, whose slices are in the workspace. */
 static void sum_incoming(hierarchy *h, int slice, int leaves, bool all_hosts)
 {
-    collective kind = h->call->kind;
-    plan_slice *slices = plan_workspace(h->builder), *held = held_of(h, slice);
-    plan_slice output = output_slice(kind == COLLECTIVE_REDUCE_SCATTER ? 0 : slice);
-    bool alone = kind == COLLECTIVE_REDUCE_SCATTER || (kind == COLLECTIVE_REDUCE && h->rank == h->call->root);
+    tutti_collective kind = h->call->collective;
+    tutti_slice *slices = tutti_plan_workspace(h->builder), *held = held_of(h, slice);
+    tutti_slice output = tutti_output(kind == TUTTI_REDUCE_SCATTER ? 0 : slice);
+    bool alone = kind == TUTTI_REDUCE_SCATTER || (kind == TUTTI_REDUCE && h->rank == h->call->root);
 
     h->held_count = 0;
     for (int at = 0, count; at < h->incoming_count; at += count) {
@@ -153,20 +153,20 @@ static void sum_incoming(hierarchy *h, int slice, int leaves, bool all_hosts)
         bool whole = all_hosts && subtree.length == leaves;
         held[h->held_count++] =
             sum_subtree(h->builder, h->incoming + at, slices + at, count, whole && alone ? &output : NULL);
-        if (whole && kind == COLLECTIVE_ALLREDUCE)
-            plan_copy(h->builder, output, held[0]);
+        if (whole && kind == TUTTI_ALLREDUCE)
+            tutti_plan_copy(h->builder, output, held[0]);
     }
 }
 
 void hierarchy_sum_inside(hierarchy *h)
 {
-    plan_slice *slices = plan_workspace(h->builder);
+    tutti_slice *slices = tutti_plan_workspace(h->builder);
     bool any_order = h->layout.any_order;
     int count = member_count(h, h->host);
 
     for (int slice = 0; slice < h->layout.slices; slice++) {
         if (!holds(h, 1, slice))
-            plan_send(h->builder, hierarchy_holder(h, 1, h->host, slice), input_slice(slice));
+            tutti_plan_send(h->builder, hierarchy_holder(h, 1, h->host, slice), tutti_input(slice));
     }
     h->incoming_count = count;
     for (int slice = 0; slice < h->layout.slices; slice++) {
@@ -175,16 +175,16 @@ void hierarchy_sum_inside(hierarchy *h)
         for (int place = 0; place < count; place++) {
             int peer = member_at(h, h->host, place);
             h->incoming[place] = (term){any_order ? place : peer, 1, peer};
-            slices[place] = peer == h->rank ? input_slice(slice) : plan_receive(h->builder, peer);
+            slices[place] = peer == h->rank ? tutti_input(slice) : tutti_plan_receive(h->builder, peer);
         }
-        sum_incoming(h, slice, any_order ? count : h->call->size, h->host_count == 1);
+        sum_incoming(h, slice, any_order ? count : h->call->ranks, h->host_count == 1);
     }
 }
 
 void hierarchy_send_terms(hierarchy *h, int slice, int peer)
 {
     for (int i = 0; i < h->held_count; i++)
-        plan_send(h->builder, peer, held_of(h, slice)[i]);
+        tutti_plan_send(h->builder, peer, held_of(h, slice)[i]);
 }
 
 static int group_of(grouping groups, int host)
@@ -206,12 +206,12 @@ void hierarchy_expect(hierarchy *h, grouping before, grouping after)
 void hierarchy_join(hierarchy *h, int slice, int span,
                     int (*source)(const hierarchy *, int span, int host, int slice))
 {
-    plan_slice *slices = plan_workspace(h->builder);
-    const plan_slice *own = held_of(h, slice);
+    tutti_slice *slices = tutti_plan_workspace(h->builder);
+    const tutti_slice *own = held_of(h, slice);
 
     for (int i = 0; i < h->incoming_count; i++) {
         int peer = source(h, span, h->incoming[i].part * span, slice);
-        slices[i] = peer == h->rank ? *own++ : plan_receive(h->builder, peer);
+        slices[i] = peer == h->rank ? *own++ : tutti_plan_receive(h->builder, peer);
     }
     sum_incoming(h, slice, leaf_count(h), true);
 }
@@ -237,15 +237,15 @@ void hierarchy_sum_between(hierarchy *h)
 }
 
 /* The two copies stand side by side, so that an engine fuses them. */
-static void keep(hierarchy *h, int slice, plan_slice result, bool passes_on)
+static void keep(hierarchy *h, int slice, tutti_slice result, bool passes_on)
 {
-    *held_of(h, slice) = passes_on ? plan_stage(h->builder, result) : result;
-    plan_copy(h->builder, output_slice(slice), result);
+    *held_of(h, slice) = passes_on ? tutti_plan_stage(h->builder, result) : result;
+    tutti_plan_copy(h->builder, tutti_output(slice), result);
 }
 
 void hierarchy_take(hierarchy *h, int slice, int peer)
 {
-    keep(h, slice, plan_receive(h->builder, peer), member_count(h, h->host) > 1);
+    keep(h, slice, tutti_plan_receive(h->builder, peer), member_count(h, h->host) > 1);
 }
 
 /* Leaves each slice with its holders for the groups of `span`. */
@@ -262,7 +262,7 @@ static void spread_to(hierarchy *h, int span, int served)
         for (int host = first; host < first + wider && host < h->host_count; host += span) {
             int peer = hierarchy_holder(h, span, host, slice);
             if (peer != h->rank && host_of(h, peer) != served)
-                plan_send(h->builder, peer, *held_of(h, slice));
+                tutti_plan_send(h->builder, peer, *held_of(h, slice));
         }
     }
     for (int slice = 0; slice < h->layout.slices && h->host != served; slice++) {
@@ -279,7 +279,7 @@ void hierarchy_spread_between(hierarchy *h, int served)
 static void send_inside(hierarchy *h, int slice)
 {
     for (int i = 1; i < member_count(h, h->host); i++)
-        plan_send(h->builder, member_at(h, h->host, h->places[h->rank] + i), *held_of(h, slice));
+        tutti_plan_send(h->builder, member_at(h, h->host, h->places[h->rank] + i), *held_of(h, slice));
 }
 
 void hierarchy_spread_inside(hierarchy *h)
@@ -290,7 +290,7 @@ void hierarchy_spread_inside(hierarchy *h)
     }
     for (int slice = 0; slice < h->layout.slices; slice++) {
         if (!holds(h, 1, slice))
-            keep(h, slice, plan_receive(h->builder, hierarchy_holder(h, 1, h->host, slice)), false);
+            keep(h, slice, tutti_plan_receive(h->builder, hierarchy_holder(h, 1, h->host, slice)), false);
     }
 }
 
@@ -301,30 +301,30 @@ void hierarchy_broadcast(hierarchy *h)
 
     for (int slice = 0; slice < h->layout.slices; slice++) {
         if (h->rank == root)
-            keep(h, slice, input_slice(slice), true);
+            keep(h, slice, tutti_input(slice), true);
         else if (h->host == served)
-            keep(h, slice, plan_receive(h->builder, root), false);
+            keep(h, slice, tutti_plan_receive(h->builder, root), false);
         else if (hierarchy_home(h, slice) == h->rank)
             hierarchy_take(h, slice, root);
     }
     for (int slice = 0; slice < h->layout.slices && h->rank == root; slice++) {
         send_inside(h, slice);
         if (host_of(h, hierarchy_home(h, slice)) != served)
-            plan_send(h->builder, hierarchy_home(h, slice), *held_of(h, slice));
+            tutti_plan_send(h->builder, hierarchy_home(h, slice), *held_of(h, slice));
     }
     hierarchy_spread_between(h, served);
     if (h->host != served)
         hierarchy_spread_inside(h);
 }
 
-static hierarchy_layout lay_out_barrier(const plan_call *call, int hosts, int most_members)
+static hierarchy_layout lay_out_barrier(const tutti_plan_call *call, int hosts, int most_members)
 {
     (void)call, (void)hosts, (void)most_members;
     return (hierarchy_layout){.slices = 1, .homes = HOMES_ROOT};
 }
 
 /* The hosts' first ranks hear of their own, disseminate among themselves, and release their own. */
-void hierarchy_barrier(plan_builder *builder, const plan_call *call, int rank)
+void hierarchy_barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     const hierarchy *h = hierarchy_open(builder, call, rank, lay_out_barrier);
 
@@ -332,20 +332,20 @@ void hierarchy_barrier(plan_builder *builder, const plan_call *call, int rank)
         return;
     int hosts = h->host_count, leader = member_at(h, h->host, 0);
     if (rank != leader) {
-        plan_notify(builder, leader);
-        plan_await(builder, leader);
+        tutti_plan_notify(builder, leader);
+        tutti_plan_await(builder, leader);
         return;
     }
     for (int place = 1; place < member_count(h, h->host); place++)
-        plan_await(builder, member_at(h, h->host, place));
+        tutti_plan_await(builder, member_at(h, h->host, place));
     for (int span = 1; span < hosts; span *= SHORT_RADIX) {
         for (int distance = span; distance < span * SHORT_RADIX && distance < hosts; distance += span)
-            plan_notify(builder, member_at(h, rank_after(h->host, distance, hosts), 0));
+            tutti_plan_notify(builder, member_at(h, rank_after(h->host, distance, hosts), 0));
         for (int distance = span; distance < span * SHORT_RADIX && distance < hosts; distance += span)
-            plan_await(builder, member_at(h, rank_after(h->host, -distance, hosts), 0));
+            tutti_plan_await(builder, member_at(h, rank_after(h->host, -distance, hosts), 0));
     }
     for (int place = 1; place < member_count(h, h->host); place++)
-        plan_notify(builder, member_at(h, h->host, place));
+        tutti_plan_notify(builder, member_at(h, h->host, place));
 }
 
 network_cost cost_through_groups(int hosts, int radix)

@@ -30,8 +30,8 @@ typedef struct {
 } term;
 
 typedef struct {
-    plan_builder *builder;
-    const plan_call *call;
+    tutti_plan_builder *builder;
+    const tutti_plan_call *call;
     hierarchy_layout layout;
     int rank, host;
 
@@ -45,7 +45,7 @@ typedef struct {
 
     term *incoming; /* what the join in hand takes in */
     int incoming_count;
-    plan_slice *held; /* `stride` for each slice: its `held_count` terms, or its result */
+    tutti_slice *held; /* `stride` for each slice: its `held_count` terms, or its result */
     size_t stride;
     int held_count;
 } hierarchy;
@@ -56,8 +56,8 @@ typedef struct {
 } grouping;
 
 /* Null after a failure. `lay_out` is called once for the plan, when the hosts are known. */
-hierarchy *hierarchy_open(plan_builder *builder, const plan_call *call, int rank,
-                          hierarchy_layout (*lay_out)(const plan_call *, int hosts, int most_members));
+hierarchy *hierarchy_open(tutti_plan_builder *builder, const tutti_plan_call *call, int rank,
+                          hierarchy_layout (*lay_out)(const tutti_plan_call *, int hosts, int most_members));
 
 static inline int host_of(const hierarchy *h, int rank)
 {
@@ -75,7 +75,7 @@ static inline int member_at(const hierarchy *h, int host, int place)
     return h->members[h->first_member[host] + place % member_count(h, host)];
 }
 
-static inline plan_slice *held_of(const hierarchy *h, int slice)
+static inline tutti_slice *held_of(const hierarchy *h, int slice)
 {
     return &h->held[(size_t)slice * h->stride];
 }
@@ -110,7 +110,7 @@ void hierarchy_spread_between(hierarchy *h, int served);
 void hierarchy_spread_inside(hierarchy *h);
 
 void hierarchy_broadcast(hierarchy *h);
-void hierarchy_barrier(plan_builder *builder, const plan_call *call, int rank);
+void hierarchy_barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank);
 
 /* What one slice costs to pass once through groups that grow by `radix` until they have `hosts`. */
 network_cost cost_through_groups(int hosts, int radix);

@@ -1,128 +1,128 @@
 /* Every rank stages what others need of it, and they take it from there: one hop for any collective. */
 #include "algorithm/parts.h"
 
-static void send_to_all(plan_builder *builder, int rank, int size, plan_slice slice)
+static void send_to_all(tutti_plan_builder *builder, int rank, int size, tutti_slice slice)
 {
     for (int i = 1; i < size; i++)
-        plan_send(builder, rank_after(rank, i, size), slice);
+        tutti_plan_send(builder, rank_after(rank, i, size), slice);
 }
 
 /* Sends input slice i to rank i. */
-static void deal(plan_builder *builder, int rank, int size)
+static void deal(tutti_plan_builder *builder, int rank, int size)
 {
     for (int i = 1; i < size; i++)
-        plan_send(builder, rank_after(rank, i, size), input_slice(rank_after(rank, i, size)));
+        tutti_plan_send(builder, rank_after(rank, i, size), tutti_input(rank_after(rank, i, size)));
 }
 
 /* Returns one slice of each rank, in rank order. */
-static plan_slice *receive_from_all(plan_builder *builder, int rank, int size, plan_slice mine)
+static tutti_slice *receive_from_all(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
-    plan_slice *slices = plan_workspace(builder);
+    tutti_slice *slices = tutti_plan_workspace(builder);
 
     for (int peer = 0; peer < size; peer++)
-        slices[peer] = peer == rank ? mine : plan_receive(builder, peer);
+        slices[peer] = peer == rank ? mine : tutti_plan_receive(builder, peer);
     return slices;
 }
 
 /* Each rank starts with another peer, so that not all read the same memory at once. */
-static void copy_from_all(plan_builder *builder, int rank, int size)
+static void copy_from_all(tutti_plan_builder *builder, int rank, int size)
 {
     for (int i = 1; i < size; i++) {
         int peer = rank_after(rank, -i, size);
-        plan_copy(builder, output_slice(peer), plan_receive(builder, peer));
+        tutti_plan_copy(builder, tutti_output(peer), tutti_plan_receive(builder, peer));
     }
 }
 
-plan_slice *direct_exchange(plan_builder *builder, int rank, int size)
+tutti_slice *direct_exchange(tutti_plan_builder *builder, int rank, int size)
 {
     deal(builder, rank, size);
-    return receive_from_all(builder, rank, size, input_slice(rank));
+    return receive_from_all(builder, rank, size, tutti_input(rank));
 }
 
-void direct_share(plan_builder *builder, int rank, int size, plan_slice mine)
+void direct_share(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
     send_to_all(builder, rank, size, mine);
     copy_from_all(builder, rank, size);
 }
 
-void direct_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine)
+void direct_collect(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, tutti_slice mine)
 {
     if (rank == call->root)
-        copy_from_all(builder, rank, call->size);
+        copy_from_all(builder, rank, call->ranks);
     else
-        plan_send(builder, call->root, mine);
+        tutti_plan_send(builder, call->root, mine);
 }
 
-static void allreduce(plan_builder *builder, const plan_call *call, int rank)
+static void allreduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    send_to_all(builder, rank, call->size, input_slice(0));
-    plan_reduce(builder, output_slice(0), receive_from_all(builder, rank, call->size, input_slice(0)),
-                call->size);
+    send_to_all(builder, rank, call->ranks, tutti_input(0));
+    tutti_plan_reduce(builder, tutti_output(0), receive_from_all(builder, rank, call->ranks, tutti_input(0)),
+                      call->ranks);
 }
 
-static void reduce(plan_builder *builder, const plan_call *call, int rank)
+static void reduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank == call->root)
-        plan_reduce(builder, output_slice(0), receive_from_all(builder, rank, call->size, input_slice(0)),
-                    call->size);
+        tutti_plan_reduce(builder, tutti_output(0),
+                          receive_from_all(builder, rank, call->ranks, tutti_input(0)), call->ranks);
     else
-        plan_send(builder, call->root, input_slice(0));
+        tutti_plan_send(builder, call->root, tutti_input(0));
 }
 
-static void reduce_scatter(plan_builder *builder, const plan_call *call, int rank)
+static void reduce_scatter(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_reduce(builder, output_slice(0), direct_exchange(builder, rank, call->size), call->size);
+    tutti_plan_reduce(builder, tutti_output(0), direct_exchange(builder, rank, call->ranks), call->ranks);
 }
 
-static void broadcast(plan_builder *builder, const plan_call *call, int rank)
+static void broadcast(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank == call->root)
-        send_to_all(builder, rank, call->size, stage_and_keep(builder, 0, 0));
+        send_to_all(builder, rank, call->ranks, stage_and_keep(builder, 0, 0));
     else
-        plan_copy(builder, output_slice(0), plan_receive(builder, call->root));
+        tutti_plan_copy(builder, tutti_output(0), tutti_plan_receive(builder, call->root));
 }
 
-static void allgather(plan_builder *builder, const plan_call *call, int rank)
+static void allgather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    direct_share(builder, rank, call->size, stage_and_keep(builder, 0, rank));
+    direct_share(builder, rank, call->ranks, stage_and_keep(builder, 0, rank));
 }
 
-static void gather(plan_builder *builder, const plan_call *call, int rank)
-{
-    if (rank == call->root)
-        plan_copy(builder, output_slice(rank), input_slice(0));
-    direct_collect(builder, call, rank, input_slice(0));
-}
-
-static void scatter(plan_builder *builder, const plan_call *call, int rank)
+static void gather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank == call->root)
-        deal(builder, rank, call->size);
-    plan_copy(builder, output_slice(0),
-              rank == call->root ? input_slice(rank) : plan_receive(builder, call->root));
+        tutti_plan_copy(builder, tutti_output(rank), tutti_input(0));
+    direct_collect(builder, call, rank, tutti_input(0));
 }
 
-static void alltoall(plan_builder *builder, const plan_call *call, int rank)
-{
-    deal(builder, rank, call->size);
-    plan_copy(builder, output_slice(rank), input_slice(rank));
-    copy_from_all(builder, rank, call->size);
-}
-
-static void barrier(plan_builder *builder, const plan_call *call, int rank)
-{
-    for (int i = 1; i < call->size; i++)
-        plan_notify(builder, rank_after(rank, i, call->size));
-    for (int i = 1; i < call->size; i++)
-        plan_await(builder, rank_after(rank, -i, call->size));
-}
-
-static void send(plan_builder *builder, const plan_call *call, int rank)
+static void scatter(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank == call->root)
-        plan_send(builder, 1, input_slice(0));
+        deal(builder, rank, call->ranks);
+    tutti_plan_copy(builder, tutti_output(0),
+                    rank == call->root ? tutti_input(rank) : tutti_plan_receive(builder, call->root));
+}
+
+static void alltoall(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
+{
+    deal(builder, rank, call->ranks);
+    tutti_plan_copy(builder, tutti_output(rank), tutti_input(rank));
+    copy_from_all(builder, rank, call->ranks);
+}
+
+static void barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
+{
+    for (int i = 1; i < call->ranks; i++)
+        tutti_plan_notify(builder, rank_after(rank, i, call->ranks));
+    for (int i = 1; i < call->ranks; i++)
+        tutti_plan_await(builder, rank_after(rank, -i, call->ranks));
+}
+
+static void send(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
+{
+    if (rank == call->root)
+        tutti_plan_send(builder, 1, tutti_input(0));
     else
-        plan_copy(builder, output_slice(0), plan_receive(builder, call->root));
+        tutti_plan_copy(builder, tutti_output(0), tutti_plan_receive(builder, call->root));
 }
 
 algorithm_cost cost_all_read_all(int size)

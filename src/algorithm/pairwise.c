@@ -2,49 +2,49 @@
  * two at once. Reductions combine at the end, in the canonical order. */
 #include "algorithm/phases.h"
 
-static void reduce_scatter(plan_builder *builder, int rank, int size, plan_slice to)
+static void reduce_scatter(tutti_plan_builder *builder, int rank, int size, tutti_slice to)
 {
-    plan_slice *shares = plan_workspace(builder);
+    tutti_slice *shares = tutti_plan_workspace(builder);
 
-    shares[rank] = input_slice(rank);
+    shares[rank] = tutti_input(rank);
     for (int round = 1; round < size; round++) {
         int target = rank_after(rank, round, size), source = rank_after(rank, -round, size);
-        plan_send(builder, target, input_slice(target));
-        shares[source] = plan_receive(builder, source);
+        tutti_plan_send(builder, target, tutti_input(target));
+        shares[source] = tutti_plan_receive(builder, source);
     }
-    plan_reduce(builder, to, shares, size);
+    tutti_plan_reduce(builder, to, shares, size);
 }
 
-static void swap_once(plan_builder *builder, int rank, int size, int round, plan_slice outgoing)
+static void swap_once(tutti_plan_builder *builder, int rank, int size, int round, tutti_slice outgoing)
 {
     int source = rank_after(rank, -round, size);
 
-    plan_send(builder, rank_after(rank, round, size), outgoing);
-    plan_copy(builder, output_slice(source), plan_receive(builder, source));
+    tutti_plan_send(builder, rank_after(rank, round, size), outgoing);
+    tutti_plan_copy(builder, tutti_output(source), tutti_plan_receive(builder, source));
 }
 
-static void allgather(plan_builder *builder, int rank, int size, plan_slice mine)
+static void allgather(tutti_plan_builder *builder, int rank, int size, tutti_slice mine)
 {
     for (int round = 1; round < size; round++)
         swap_once(builder, rank, size, round, mine);
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     phases_build(builder, call, rank, (phases){reduce_scatter, allgather});
 }
 
-static void alltoall(plan_builder *builder, const plan_call *call, int rank)
+static void alltoall(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_copy(builder, output_slice(rank), input_slice(rank));
-    for (int round = 1; round < call->size; round++)
-        swap_once(builder, rank, call->size, round, input_slice(rank_after(rank, round, call->size)));
+    tutti_plan_copy(builder, tutti_output(rank), tutti_input(rank));
+    for (int round = 1; round < call->ranks; round++)
+        swap_once(builder, rank, call->ranks, round, tutti_input(rank_after(rank, round, call->ranks)));
 }
 
-static void barrier(plan_builder *builder, const plan_call *call, int rank)
+static void barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    for (int round = 1; round < call->size; round++)
-        shift_word(builder, rank, call->size, round);
+    for (int round = 1; round < call->ranks; round++)
+        shift_word(builder, rank, call->ranks, round);
 }
 
 static algorithm_cost cost_allreduce(int size)

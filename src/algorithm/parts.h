@@ -4,7 +4,7 @@
 
 #include "algorithm/algorithm.h"
 #include "base/util.h"
-#include "plan/builder.h"
+#include "tutti/plan.h"
 
 /* Among plans of equal cost, the earlier algorithm is the simpler. */
 #define ALGORITHM_LIST(X) \
@@ -73,54 +73,54 @@ static inline int run_length(rank_run run)
 }
 
 /* Where a rank's running sum goes on: in place, once it has left the input for a slot. */
-static inline plan_slice partial_slot(plan_builder *builder, plan_slice sum)
+static inline tutti_slice partial_slot(tutti_plan_builder *builder, tutti_slice sum)
 {
-    return sum.buffer == PLAN_SCRATCH ? sum : plan_slot(builder);
+    return sum.buffer == PLAN_SCRATCH ? sum : tutti_plan_slot(builder);
 }
 
 /* Stages input slice `from` and keeps it as output slice `to`, in adjacent steps that an engine fuses. */
-static inline plan_slice stage_and_keep(plan_builder *builder, int from, int to)
+static inline tutti_slice stage_and_keep(tutti_plan_builder *builder, int from, int to)
 {
-    plan_slice staged = plan_stage(builder, input_slice(from));
+    tutti_slice staged = tutti_plan_stage(builder, tutti_input(from));
 
-    plan_copy(builder, output_slice(to), input_slice(from));
+    tutti_plan_copy(builder, tutti_output(to), tutti_input(from));
     return staged;
 }
 
 /* Copies slices[i] to output slice i, for every rank i but this one. */
-static inline void keep_others(plan_builder *builder, int rank, int size, const plan_slice *slices)
+static inline void keep_others(tutti_plan_builder *builder, int rank, int size, const tutti_slice *slices)
 {
     for (int i = 1; i < size; i++)
-        plan_copy(builder, output_slice(rank_after(rank, i, size)), slices[rank_after(rank, i, size)]);
+        tutti_plan_copy(builder, tutti_output(rank_after(rank, i, size)), slices[rank_after(rank, i, size)]);
 }
 
 /* Notifies the rank `distance` ahead, and awaits the one as far behind. */
-static inline void shift_word(plan_builder *builder, int rank, int size, int distance)
+static inline void shift_word(tutti_plan_builder *builder, int rank, int size, int distance)
 {
-    plan_notify(builder, rank_after(rank, distance, size));
-    plan_await(builder, rank_after(rank, -distance, size));
+    tutti_plan_notify(builder, rank_after(rank, distance, size));
+    tutti_plan_await(builder, rank_after(rank, -distance, size));
 }
 
 /* The workspace has, by rank, the blocks of the `held` ranks from this one on. Adds the next `count`. */
-void shift_blocks(plan_builder *builder, int rank, int size, int held, int count);
+void shift_blocks(tutti_plan_builder *builder, int rank, int size, int held, int count);
 
 /* Sends input slice i to rank i. Returns every rank's slice for this one, in the workspace. */
-plan_slice *direct_exchange(plan_builder *builder, int rank, int size);
+tutti_slice *direct_exchange(tutti_plan_builder *builder, int rank, int size);
 
 /* Sends `mine` to all, and copies rank i's to output slice i. */
-void direct_share(plan_builder *builder, int rank, int size, plan_slice mine);
+void direct_share(tutti_plan_builder *builder, int rank, int size, tutti_slice mine);
 
 /* At the root, copies rank i's `mine` to output slice i, for all ranks but itself. */
-void direct_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine);
+void direct_collect(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, tutti_slice mine);
 
 /* The same, along a binomial tree. */
-void binomial_collect(plan_builder *builder, const plan_call *call, int rank, plan_slice mine);
+void binomial_collect(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, tutti_slice mine);
 
 /* Returns the root's input slice `rank`, handed down a binomial tree. */
-plan_slice binomial_deal(plan_builder *builder, const plan_call *call, int rank);
+tutti_slice binomial_deal(tutti_plan_builder *builder, const tutti_plan_call *call, int rank);
 
 /* The barrier in which runs of 1, 2, 4... ranks hear of their neighbours. */
-void butterfly_barrier(plan_builder *builder, const plan_call *call, int rank);
+void butterfly_barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank);
 
 /* The costs of one_shot's and two_shot's forms, which are also those of the hierarchical ones inside a host.
  */

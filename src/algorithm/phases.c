@@ -1,43 +1,43 @@
 #include "algorithm/phases.h"
 
-static void allreduce(plan_builder *builder, int rank, int size, phases with)
+static void allreduce(tutti_plan_builder *builder, int rank, int size, phases with)
 {
-    plan_slice mine = plan_slot(builder);
+    tutti_slice mine = tutti_plan_slot(builder);
 
     with.reduce_scatter(builder, rank, size, mine);
-    plan_copy(builder, output_slice(rank), mine);
+    tutti_plan_copy(builder, tutti_output(rank), mine);
     with.allgather(builder, rank, size, mine);
 }
 
 /* Rabenseifner's: reduce-scatter, then gather. */
-static void reduce(plan_builder *builder, const plan_call *call, int rank, phases with)
+static void reduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, phases with)
 {
-    plan_slice mine = rank == call->root ? output_slice(rank) : plan_slot(builder);
+    tutti_slice mine = rank == call->root ? tutti_output(rank) : tutti_plan_slot(builder);
 
-    with.reduce_scatter(builder, rank, call->size, mine);
+    with.reduce_scatter(builder, rank, call->ranks, mine);
     binomial_collect(builder, call, rank, mine);
 }
 
 /* Van de Geijn's: scatter, then allgather. */
-static void broadcast(plan_builder *builder, const plan_call *call, int rank, phases with)
+static void broadcast(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, phases with)
 {
-    plan_slice share = binomial_deal(builder, call, rank), mine = plan_stage(builder, share);
+    tutti_slice share = binomial_deal(builder, call, rank), mine = tutti_plan_stage(builder, share);
 
-    plan_copy(builder, output_slice(rank), share);
-    with.allgather(builder, rank, call->size, mine);
+    tutti_plan_copy(builder, tutti_output(rank), share);
+    with.allgather(builder, rank, call->ranks, mine);
 }
 
-void phases_build(plan_builder *builder, const plan_call *call, int rank, phases with)
+void phases_build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, phases with)
 {
-    if (call->kind == COLLECTIVE_REDUCE_SCATTER) {
-        with.reduce_scatter(builder, rank, call->size, output_slice(0));
-    } else if (call->kind == COLLECTIVE_ALLGATHER) {
-        with.allgather(builder, rank, call->size, stage_and_keep(builder, 0, rank));
+    if (call->collective == TUTTI_REDUCE_SCATTER) {
+        with.reduce_scatter(builder, rank, call->ranks, tutti_output(0));
+    } else if (call->collective == TUTTI_ALLGATHER) {
+        with.allgather(builder, rank, call->ranks, stage_and_keep(builder, 0, rank));
     } else {
-        plan_pieces(builder, call->size);
-        if (call->kind == COLLECTIVE_ALLREDUCE)
-            allreduce(builder, rank, call->size, with);
-        else if (call->kind == COLLECTIVE_REDUCE)
+        tutti_plan_pieces(builder, call->ranks);
+        if (call->collective == TUTTI_ALLREDUCE)
+            allreduce(builder, rank, call->ranks, with);
+        else if (call->collective == TUTTI_REDUCE)
             reduce(builder, call, rank, with);
         else
             broadcast(builder, call, rank, with);

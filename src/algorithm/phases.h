@@ -6,13 +6,13 @@
 
 typedef struct {
     /* Ends with the step that puts the result for input slice `rank` into `to`. */
-    void (*reduce_scatter)(plan_builder *builder, int rank, int size, plan_slice to);
+    void (*reduce_scatter)(tutti_plan_builder *builder, int rank, int size, tutti_slice to);
     /* Copies every other rank i's `mine` to output slice i. */
-    void (*allgather)(plan_builder *builder, int rank, int size, plan_slice mine);
+    void (*allgather)(tutti_plan_builder *builder, int rank, int size, tutti_slice mine);
 } phases;
 
 /* An allreduce, reduce, reduce_scatter, broadcast or allgather. */
-void phases_build(plan_builder *builder, const plan_call *call, int rank, phases with);
+void phases_build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, phases with);
 
 /* What those collectives cost, from what the phases do. */
 algorithm_cost phases_cost_allreduce(int size, algorithm_cost reduce_scatter, algorithm_cost allgather);

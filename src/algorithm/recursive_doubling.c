@@ -21,54 +21,54 @@ static bool find_exchange(int rank, int span, int size, exchange *with)
     return true;
 }
 
-static void send_across(plan_builder *builder, const exchange *with, plan_slice slice)
+static void send_across(tutti_plan_builder *builder, const exchange *with, tutti_slice slice)
 {
     for (int peer = with->first_target; peer < with->other.end; peer += with->stride)
-        plan_send(builder, peer, slice);
+        tutti_plan_send(builder, peer, slice);
 }
 
-static void allreduce(plan_builder *builder, const plan_call *call, int rank)
+static void allreduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice sum = input_slice(0);
+    tutti_slice sum = tutti_input(0);
     exchange with;
 
-    for (int span = 1; span < call->size; span *= 2) {
-        if (!find_exchange(rank, span, call->size, &with))
+    for (int span = 1; span < call->ranks; span *= 2) {
+        if (!find_exchange(rank, span, call->ranks, &with))
             continue;
-        plan_slice joined = 2 * span < call->size ? plan_slot(builder) : output_slice(0);
+        tutti_slice joined = 2 * span < call->ranks ? tutti_plan_slot(builder) : tutti_output(0);
         send_across(builder, &with, sum);
-        plan_reduce_pair(builder, joined, sum, plan_receive(builder, with.source));
+        tutti_plan_reduce_pair(builder, joined, sum, tutti_plan_receive(builder, with.source));
         sum = joined;
     }
 }
 
-static void allgather(plan_builder *builder, const plan_call *call, int rank)
+static void allgather(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
     exchange with;
 
     blocks[rank] = stage_and_keep(builder, 0, rank);
-    for (int span = 1; span < call->size; span *= 2) {
-        if (!find_exchange(rank, span, call->size, &with))
+    for (int span = 1; span < call->ranks; span *= 2) {
+        if (!find_exchange(rank, span, call->ranks, &with))
             continue;
         for (int i = with.own.first; i < with.own.end; i++)
             send_across(builder, &with, blocks[i]);
         for (int i = with.other.first; i < with.other.end; i++)
-            blocks[i] = plan_receive(builder, with.source);
+            blocks[i] = tutti_plan_receive(builder, with.source);
     }
-    keep_others(builder, rank, call->size, blocks);
+    keep_others(builder, rank, call->ranks, blocks);
 }
 
-void butterfly_barrier(plan_builder *builder, const plan_call *call, int rank)
+void butterfly_barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     exchange with;
 
-    for (int span = 1; span < call->size; span *= 2) {
-        if (!find_exchange(rank, span, call->size, &with))
+    for (int span = 1; span < call->ranks; span *= 2) {
+        if (!find_exchange(rank, span, call->ranks, &with))
             continue;
         for (int peer = with.first_target; peer < with.other.end; peer += with.stride)
-            plan_notify(builder, peer);
-        plan_await(builder, with.source);
+            tutti_plan_notify(builder, peer);
+        tutti_plan_await(builder, with.source);
     }
 }
 

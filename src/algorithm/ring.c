@@ -26,146 +26,146 @@ static int slice_at(const ring *r, int block)
 }
 
 /* The sum for a rank starts at the one after it, and takes in each rank's share on its way round. */
-static void reduce_scatter(plan_builder *builder, const ring *r, plan_slice to)
+static void reduce_scatter(tutti_plan_builder *builder, const ring *r, tutti_slice to)
 {
-    plan_slice sum = input_slice(slice_at(r, r->previous));
+    tutti_slice sum = tutti_input(slice_at(r, r->previous));
 
     for (int round = 1; round < r->size; round++) {
-        plan_send(builder, r->next, sum);
-        sum = round < r->size - 1 ? plan_slot(builder) : to;
-        plan_reduce_pair(builder, sum, plan_receive(builder, r->previous),
-                         input_slice(slice_at(r, ahead(r, -round - 1))));
+        tutti_plan_send(builder, r->next, sum);
+        sum = round < r->size - 1 ? tutti_plan_slot(builder) : to;
+        tutti_plan_reduce_pair(builder, sum, tutti_plan_receive(builder, r->previous),
+                               tutti_input(slice_at(r, ahead(r, -round - 1))));
     }
 }
 
 /* In each round, pass on the block that arrived last. */
-static void allgather(plan_builder *builder, const ring *r, plan_slice mine)
+static void allgather(tutti_plan_builder *builder, const ring *r, tutti_slice mine)
 {
-    plan_send(builder, r->next, mine);
+    tutti_plan_send(builder, r->next, mine);
     for (int round = 1; round < r->size; round++) {
-        plan_slice block = plan_receive(builder, r->previous);
+        tutti_slice block = tutti_plan_receive(builder, r->previous);
         if (round < r->size - 1)
-            plan_send(builder, r->next, block);
-        plan_copy(builder, output_slice(slice_at(r, ahead(r, -round))), block);
+            tutti_plan_send(builder, r->next, block);
+        tutti_plan_copy(builder, tutti_output(slice_at(r, ahead(r, -round))), block);
     }
 }
 
-static void allreduce(plan_builder *builder, const ring *r)
+static void allreduce(tutti_plan_builder *builder, const ring *r)
 {
-    plan_slice mine = plan_slot(builder);
+    tutti_slice mine = tutti_plan_slot(builder);
 
     reduce_scatter(builder, r, mine);
-    plan_copy(builder, output_slice(slice_at(r, r->rank)), mine);
+    tutti_plan_copy(builder, tutti_output(slice_at(r, r->rank)), mine);
     allgather(builder, r, mine);
 }
 
 /* Cut at the root, the ring is a tree: a sum ends there, and a broadcast starts there. */
-static void reduce_or_broadcast(plan_builder *builder, const ring *r, collective kind)
+static void reduce_or_broadcast(tutti_plan_builder *builder, const ring *r, tutti_collective kind)
 {
-    int parent = kind == COLLECTIVE_REDUCE ? r->next : r->previous;
-    int child = kind == COLLECTIVE_REDUCE ? r->previous : r->next;
+    int parent = kind == TUTTI_REDUCE ? r->next : r->previous;
+    int child = kind == TUTTI_REDUCE ? r->previous : r->next;
     tree_node node = {r->rank == r->root ? NO_PARENT : parent, child != r->root, {child}};
 
     tree_build(builder, kind, &node, r->way);
 }
 
 /* The train of blocks grows by one at each rank, and ends at the root. */
-static void gather(plan_builder *builder, const ring *r)
+static void gather(tutti_plan_builder *builder, const ring *r)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
     int count = r->rank == r->root ? r->size : position(r);
 
     if (r->rank == r->root)
-        plan_copy(builder, output_slice(slice_at(r, r->rank)), input_slice(r->way));
+        tutti_plan_copy(builder, tutti_output(slice_at(r, r->rank)), tutti_input(r->way));
     else
-        blocks[0] = plan_stage(builder, input_slice(r->way));
+        blocks[0] = tutti_plan_stage(builder, tutti_input(r->way));
     for (int behind = 1; behind < count; behind++)
-        blocks[behind] = plan_receive(builder, r->previous);
+        blocks[behind] = tutti_plan_receive(builder, r->previous);
     for (int behind = 0; behind < count; behind++) {
         if (r->rank != r->root)
-            plan_send(builder, r->next, blocks[behind]);
+            tutti_plan_send(builder, r->next, blocks[behind]);
         else if (behind)
-            plan_copy(builder, output_slice(slice_at(r, ahead(r, -behind))), blocks[behind]);
+            tutti_plan_copy(builder, tutti_output(slice_at(r, ahead(r, -behind))), blocks[behind]);
     }
 }
 
 /* The train starts at the root, and each rank takes off its first block. */
-static void scatter(plan_builder *builder, const ring *r)
+static void scatter(tutti_plan_builder *builder, const ring *r)
 {
-    plan_slice *blocks = plan_workspace(builder);
+    tutti_slice *blocks = tutti_plan_workspace(builder);
     int count = r->size - position(r);
 
     for (int i = 0; i < count; i++)
-        blocks[i] =
-            r->rank == r->root ? input_slice(slice_at(r, ahead(r, i))) : plan_receive(builder, r->previous);
+        blocks[i] = r->rank == r->root ? tutti_input(slice_at(r, ahead(r, i)))
+                                       : tutti_plan_receive(builder, r->previous);
     for (int i = 1; i < count; i++)
-        plan_send(builder, r->next, blocks[i]);
-    plan_copy(builder, output_slice(r->way), blocks[0]);
+        tutti_plan_send(builder, r->next, blocks[i]);
+    tutti_plan_copy(builder, tutti_output(r->way), blocks[0]);
 }
 
 /* Blocks that are sent on stay where they were staged, so only word of them travels: after k rounds a rank
  * knows that the one k behind has staged. All ranks number their slots alike. */
-static void alltoall(plan_builder *builder, const ring *r)
+static void alltoall(tutti_plan_builder *builder, const ring *r)
 {
-    plan_slice *staged = plan_workspace(builder);
+    tutti_slice *staged = tutti_plan_workspace(builder);
 
     for (int distance = 1; distance < r->size; distance++)
-        staged[distance] = plan_stage(builder, input_slice(slice_at(r, ahead(r, distance))));
-    plan_notify(builder, r->next);
-    plan_copy(builder, output_slice(slice_at(r, r->rank)), input_slice(slice_at(r, r->rank)));
+        staged[distance] = tutti_plan_stage(builder, tutti_input(slice_at(r, ahead(r, distance))));
+    tutti_plan_notify(builder, r->next);
+    tutti_plan_copy(builder, tutti_output(slice_at(r, r->rank)), tutti_input(slice_at(r, r->rank)));
     for (int round = 1; round < r->size; round++) {
-        plan_await(builder, r->previous);
+        tutti_plan_await(builder, r->previous);
         if (round < r->size - 1)
-            plan_notify(builder, r->next);
-        plan_copy(builder, output_slice(slice_at(r, ahead(r, -round))),
-                  slice_of(ahead(r, -round), staged[round]));
+            tutti_plan_notify(builder, r->next);
+        tutti_plan_copy(builder, tutti_output(slice_at(r, ahead(r, -round))),
+                        tutti_slice_of(ahead(r, -round), staged[round]));
     }
 }
 
 /* Each round brings word of one more rank. */
-static void barrier(plan_builder *builder, const ring *r)
+static void barrier(tutti_plan_builder *builder, const ring *r)
 {
     for (int round = r->way; round < r->size - 1; round += r->ways) {
-        plan_notify(builder, r->next);
-        plan_await(builder, r->previous);
+        tutti_plan_notify(builder, r->next);
+        tutti_plan_await(builder, r->previous);
     }
 }
 
-void ring_build(plan_builder *builder, const plan_call *call, int rank, int way, int ways)
+void ring_build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank, int way, int ways)
 {
-    ring r = {.rank = rank, .size = call->size, .root = call->root, .way = way, .ways = ways};
+    ring r = {.rank = rank, .size = call->ranks, .root = call->root, .way = way, .ways = ways};
 
     r.next = ahead(&r, 1);
     r.previous = ahead(&r, -1);
-    plan_pieces(builder, call->kind == COLLECTIVE_ALLREDUCE ? ways * call->size : ways);
-    switch (call->kind) {
-    case COLLECTIVE_ALLREDUCE:
+    tutti_plan_pieces(builder, call->collective == TUTTI_ALLREDUCE ? ways * call->ranks : ways);
+    switch (call->collective) {
+    case TUTTI_ALLREDUCE:
         allreduce(builder, &r);
         break;
-    case COLLECTIVE_REDUCE_SCATTER:
-        reduce_scatter(builder, &r, output_slice(way));
+    case TUTTI_REDUCE_SCATTER:
+        reduce_scatter(builder, &r, tutti_output(way));
         break;
-    case COLLECTIVE_ALLGATHER:
+    case TUTTI_ALLGATHER:
         allgather(builder, &r, stage_and_keep(builder, way, slice_at(&r, rank)));
         break;
-    case COLLECTIVE_GATHER:
+    case TUTTI_GATHER:
         gather(builder, &r);
         break;
-    case COLLECTIVE_SCATTER:
+    case TUTTI_SCATTER:
         scatter(builder, &r);
         break;
-    case COLLECTIVE_ALLTOALL:
+    case TUTTI_ALLTOALL:
         alltoall(builder, &r);
         break;
-    case COLLECTIVE_BARRIER:
+    case TUTTI_BARRIER:
         barrier(builder, &r);
         break;
     default:
-        reduce_or_broadcast(builder, &r, call->kind);
+        reduce_or_broadcast(builder, &r, call->collective);
     }
 }
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     ring_build(builder, call, rank, 0, 1);
 }

@@ -3,6 +3,8 @@
 #include <math.h>
 #include <string.h>
 
+#include "algorithm/custom.h"
+#include "algorithm/prove.h"
 #include "base/text.h"
 #include "base/types.h"
 
@@ -58,45 +60,102 @@ static tutti_status check_serves(algorithm_set forced, collective kind)
                      algorithm_table[__builtin_ctz(forced)]->name, collective_table[kind].name, words);
 }
 
-static tutti_status parse_item(char *item, algorithm_set *common, bool *named, algorithm_set *forced)
+typedef struct {
+    bool lenient; /* an unknown name may be one that is registered elsewhere */
+    algorithm_set common, forced[COLLECTIVE_COUNT];
+    bool named[COLLECTIVE_COUNT];
+    int common_registered[COLLECTIVE_COUNT], registered[COLLECTIVE_COUNT]; /* numbers, or 0 */
+} parsed_choices;
+
+static tutti_status second_for_all(const char *name)
+{
+    return error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is a second algorithm for all collectives", name);
+}
+
+static tutti_status parse_common(const char *name, parsed_choices *parsed)
+{
+    algorithm_set set = 0;
+    bool registered = false;
+
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        int number = custom_find(name, (collective)kind), *taken = &parsed->common_registered[kind];
+        if (number < 0)
+            continue;
+        if (*taken && *taken != number)
+            return second_for_all(name);
+        *taken = number;
+        registered = true;
+    }
+    if (registered)
+        return TUTTI_OK;
+    if (custom_find(name, COLLECTIVE_OPERATOR) >= 0)
+        return error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is an operator, which tutti_operator_call runs", name);
+    if (!names_match(name, "auto") && algorithm_parse(name, &set))
+        return parsed->lenient && custom_name_is_valid(name) ? TUTTI_OK : TUTTI_ERR_ARGUMENT;
+    if (parsed->common && set != parsed->common)
+        return second_for_all(name);
+    parsed->common = set;
+    return TUTTI_OK;
+}
+
+static tutti_status parse_item(char *item, parsed_choices *parsed)
 {
     char *equals = strchr(item, '=');
     const char *name = trim(equals ? equals + 1 : item);
-    algorithm_set set = 0;
+    const algorithm *found;
     collective kind;
 
-    if (!names_match(name, "auto"))
-        TRY(algorithm_parse(name, &set));
-    if (!equals) {
-        if (*common && set != *common)
-            return error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is a second algorithm for all collectives", name);
-        *common = set;
-        return TUTTI_OK;
-    }
+    if (!equals)
+        return parse_common(name, parsed);
     *equals = '\0';
     TRY(collective_parse(trim(item), &kind));
-    named[kind] = true;
-    forced[kind] = set;
-    return set ? check_serves(set, kind) : TUTTI_OK;
+    parsed->named[kind] = true;
+    parsed->forced[kind] = 0;
+    parsed->registered[kind] = 0;
+    if (names_match(name, "auto"))
+        return TUTTI_OK;
+    if (algorithm_parse(name, &parsed->forced[kind]) == TUTTI_OK)
+        return check_serves(parsed->forced[kind], kind);
+    if (parsed->lenient && custom_name_is_valid(name))
+        return TUTTI_OK;
+    TRY(algorithm_named(name, kind, &found));
+    parsed->registered[kind] = found->number;
+    return TUTTI_OK;
 }
 
-tutti_status selection_parse(const char *what, const char *input, selection_policy *policy)
+static tutti_status parse_choices(const char *what, const char *input, parsed_choices *parsed)
 {
     char copy[1024], *rest;
-    bool named[COLLECTIVE_COUNT] = {[COLLECTIVE_SEND] = true};
-    algorithm_set common = 0, forced[COLLECTIVE_COUNT] = {0};
 
     if (strlen(input) >= sizeof copy)
         return error_set(TUTTI_ERR_ARGUMENT, "%s is longer than %zu characters", what, sizeof copy - 1);
     text_copy(copy, sizeof copy, input);
     for (char *item = strtok_r(copy, ",;", &rest); item; item = strtok_r(NULL, ",;", &rest)) {
-        tutti_status status = *trim(item) ? parse_item(item, &common, named, forced) : TUTTI_OK;
+        tutti_status status = *trim(item) ? parse_item(item, parsed) : TUTTI_OK;
         if (status)
             return error_set(status, "%s: %s", what, tutti_last_error());
     }
-    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++)
-        policy->forced[kind] = named[kind] ? forced[kind] : common;
     return TUTTI_OK;
+}
+
+tutti_status selection_parse(const char *what, const char *input, selection_policy *policy)
+{
+    parsed_choices parsed = {.named[COLLECTIVE_SEND] = true};
+
+    TRY(parse_choices(what, input, &parsed));
+    for (int kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        int number = parsed.named[kind] ? parsed.registered[kind] : parsed.common_registered[kind];
+        policy->registered[kind] = (uint16_t)number;
+        policy->forced[kind] = number               ? ALGORITHM_REGISTERED
+                               : parsed.named[kind] ? parsed.forced[kind]
+                                                    : parsed.common;
+    }
+    return TUTTI_OK;
+}
+
+tutti_status selection_check_syntax(const char *what, const char *input)
+{
+    return parse_choices(what, input, &(parsed_choices){.lenient = true});
 }
 
 /* Latency for each hop of each window, and bandwidth for what goes through scratch. Where ranks share a CPU,
@@ -160,6 +219,10 @@ tutti_status selection_choose(const selection_policy *policy, const selection_fa
     host_survey hosts = {.size = facts->size, .hosts = 1, .fewest = facts->size, .most = facts->size};
     double best = NAN;
 
+    if (forced == ALGORITHM_REGISTERED) {
+        *chosen = policy->registered[kind];
+        return TUTTI_OK;
+    }
     if (forced)
         TRY(check_serves(forced, kind));
     else if (follow_table(policy, facts, kind, block_count * dtype_table[dtype].bytes, chosen))

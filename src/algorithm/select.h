@@ -7,6 +7,7 @@
 
 typedef struct {
     algorithm_set forced[COLLECTIVE_COUNT]; /* 0 leaves the choice to the model */
+    uint16_t registered[COLLECTIVE_COUNT];  /* its number, where `forced` is ALGORITHM_REGISTERED */
     bool any_order;
     const tuning_file *tables; /* this rank's, or null */
 } selection_policy;
@@ -19,10 +20,13 @@ typedef struct {
 } selection_facts;
 
 /* Reads "auto", "ring" or "allreduce=ring,broadcast=binomial_tree" into policy->forced. A bare name covers
- * the collectives that are not named. Errors start with `what`. */
+ * the collectives that are not named; a registered one, only those that it has. Errors start with `what`. */
 tutti_status selection_parse(const char *what, const char *input, selection_policy *policy);
 
-/* Gives an index into algorithm_table. A forced algorithm that lacks the collective is an error. */
+/* The same for another program's setting, whose unknown names it may yet register. */
+tutti_status selection_check_syntax(const char *what, const char *input);
+
+/* Gives a number for algorithm_at. A forced algorithm that lacks the collective is an error. */
 tutti_status selection_choose(const selection_policy *policy, const selection_facts *facts, collective kind,
                               tutti_dtype dtype, size_t block_count, int *chosen);
 

@@ -14,9 +14,10 @@ typedef struct {
 
 /* Sums input slices [first, first + count) up the tree. At the root the results go to the output slices of
  * the same numbers, or else to slots, which are returned in the workspace. */
-plan_slice *tree_sum(plan_builder *builder, const tree_node *node, int first, int count, bool to_output);
+tutti_slice *tree_sum(tutti_plan_builder *builder, const tree_node *node, int first, int count,
+                      bool to_output);
 
 /* A broadcast, reduce or allreduce of one slice, or a barrier. */
-void tree_build(plan_builder *builder, collective kind, const tree_node *node, int slice);
+void tree_build(tutti_plan_builder *builder, tutti_collective kind, const tree_node *node, int slice);
 
 #endif

@@ -3,82 +3,83 @@
 
 /* The result overwrites the slot that the next rank staged: the owner has just read those cache lines, so
  * that is much faster than a fresh slot. Another host's slot is no such lines. */
-static plan_slice reduce_own_piece(plan_builder *builder, const plan_call *call, int rank)
+static tutti_slice reduce_own_piece(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    int size = call->size, next = rank_after(rank, 1, size);
-    const plan_slice *shares = direct_exchange(builder, rank, size);
-    plan_slice result = plan_same_host(call, rank, next) ? shares[next] : plan_slot(builder);
+    int size = call->ranks, next = rank_after(rank, 1, size);
+    const tutti_slice *shares = direct_exchange(builder, rank, size);
+    tutti_slice result =
+        !call->hosts || call->hosts[rank] == call->hosts[next] ? shares[next] : tutti_plan_slot(builder);
 
-    plan_reduce(builder, result, shares, size);
+    tutti_plan_reduce(builder, result, shares, size);
     return result;
 }
 
-static void allreduce(plan_builder *builder, const plan_call *call, int rank)
+static void allreduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_pieces(builder, call->size);
-    plan_slice result = reduce_own_piece(builder, call, rank);
-    plan_copy(builder, output_slice(rank), result);
-    direct_share(builder, rank, call->size, result);
+    tutti_plan_pieces(builder, call->ranks);
+    tutti_slice result = reduce_own_piece(builder, call, rank);
+    tutti_plan_copy(builder, tutti_output(rank), result);
+    direct_share(builder, rank, call->ranks, result);
 }
 
-static void reduce(plan_builder *builder, const plan_call *call, int rank)
+static void reduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice result = output_slice(rank);
+    tutti_slice result = tutti_output(rank);
 
-    plan_pieces(builder, call->size);
+    tutti_plan_pieces(builder, call->ranks);
     if (rank == call->root)
-        plan_reduce(builder, result, direct_exchange(builder, rank, call->size), call->size);
+        tutti_plan_reduce(builder, result, direct_exchange(builder, rank, call->ranks), call->ranks);
     else
         result = reduce_own_piece(builder, call, rank);
     direct_collect(builder, call, rank, result);
 }
 
-static void broadcast_root(plan_builder *builder, int root, int size)
+static void broadcast_root(tutti_plan_builder *builder, int root, int size)
 {
-    plan_slice *pieces = plan_workspace(builder);
+    tutti_slice *pieces = tutti_plan_workspace(builder);
 
     for (int piece = 0; piece < size; piece++)
         pieces[piece] = stage_and_keep(builder, piece, piece);
     for (int i = 1; i < size; i++) {
         int peer = rank_after(root, i, size);
-        plan_send(builder, peer, pieces[peer]);
-        plan_send(builder, peer, pieces[root]);
+        tutti_plan_send(builder, peer, pieces[peer]);
+        tutti_plan_send(builder, peer, pieces[root]);
     }
 }
 
-static void broadcast(plan_builder *builder, const plan_call *call, int rank)
+static void broadcast(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    int size = call->size, root = call->root;
+    int size = call->ranks, root = call->root;
 
-    plan_pieces(builder, size);
+    tutti_plan_pieces(builder, size);
     if (rank == root) {
         broadcast_root(builder, root, size);
         return;
     }
-    plan_slice mine = plan_receive(builder, root);
+    tutti_slice mine = tutti_plan_receive(builder, root);
     for (int peer = 0; peer < size; peer++) {
         if (peer != rank && peer != root)
-            plan_send(builder, peer, mine);
+            tutti_plan_send(builder, peer, mine);
     }
-    plan_copy(builder, output_slice(rank), mine);
+    tutti_plan_copy(builder, tutti_output(rank), mine);
     for (int i = 1; i < size; i++) {
         int peer = rank_after(rank, -i, size);
-        plan_copy(builder, output_slice(peer), plan_receive(builder, peer));
+        tutti_plan_copy(builder, tutti_output(peer), tutti_plan_receive(builder, peer));
     }
 }
 
 /* All report to rank 0, which then releases them with one signal. */
-static void barrier(plan_builder *builder, const plan_call *call, int rank)
+static void barrier(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (rank != 0) {
-        plan_notify(builder, 0);
-        plan_await(builder, 0);
+        tutti_plan_notify(builder, 0);
+        tutti_plan_await(builder, 0);
         return;
     }
-    for (int peer = 1; peer < call->size; peer++)
-        plan_await(builder, peer);
-    for (int peer = 1; peer < call->size; peer++)
-        plan_notify(builder, peer);
+    for (int peer = 1; peer < call->ranks; peer++)
+        tutti_plan_await(builder, peer);
+    for (int peer = 1; peer < call->ranks; peer++)
+        tutti_plan_notify(builder, peer);
 }
 
 algorithm_cost cost_split_allreduce(int size)

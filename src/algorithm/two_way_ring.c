@@ -3,10 +3,10 @@
 
 enum { WAYS = 2 };
 
-static void build(plan_builder *builder, const plan_call *call, int rank)
+static void build(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     for (int way = 0; way < WAYS; way++) {
-        plan_lane(builder, way);
+        tutti_plan_lane(builder, way);
         ring_build(builder, call, rank, way, WAYS);
     }
 }

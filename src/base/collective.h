@@ -13,7 +13,8 @@ typedef enum {
     BLOCKS_ALL,
     BLOCKS_ONE_AT_ROOT,
     BLOCKS_ALL_AT_ROOT,
-    BLOCKS_ONE_OFF_ROOT
+    BLOCKS_ONE_OFF_ROOT,
+    BLOCKS_STATED /* as an operator's result says (plan/shape.h) */
 } block_shape;
 
 /* X(enumerator, name, input, output, reduces, has a root, may be in place)
@@ -36,7 +37,8 @@ typedef enum {
 #define X(id, ...) COLLECTIVE_##id,
     COLLECTIVE_LIST(X)
 #undef X
-        COLLECTIVE_COUNT
+        COLLECTIVE_COUNT,
+    COLLECTIVE_OPERATOR = COLLECTIVE_COUNT /* any that a program has registered */
 } collective;
 
 typedef struct {
@@ -46,12 +48,12 @@ typedef struct {
 } collective_info;
 
 /* In the header, so that code for one collective folds its shape away. */
-static const collective_info collective_table[COLLECTIVE_COUNT] = {
+static const collective_info collective_table[COLLECTIVE_COUNT + 1] = {
 #define X(id, name, input, output, reduces, rooted, in_place) \
     {#name, BLOCKS_##input, BLOCKS_##output, reduces, rooted, in_place},
     COLLECTIVE_LIST(X)
 #undef X
-};
+        {"operator", BLOCKS_STATED, BLOCKS_STATED, true, true, false}};
 
 /* A collective without a root passes root 0. */
 static inline int block_count(block_shape shape, int rank, int size, int root)

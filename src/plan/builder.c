@@ -13,7 +13,15 @@ typedef struct {
     bool rewritten; /* a received slice, by this rank, so that it need not be copied */
 } staged_slice;
 
-struct plan_builder {
+enum { PLAN_NOTES = 8 };
+
+#define TUTTI_SEND TUTTI_SEND_RECV
+#define X(id, ...) _Static_assert((int)COLLECTIVE_##id == (int)TUTTI_##id, "the public numbers are ours");
+COLLECTIVE_LIST(X)
+X(OPERATOR, )
+#undef X
+
+struct tutti_plan_builder {
     plan *plan;
     tutti_status status;
     int rank;
@@ -42,7 +50,8 @@ struct plan_builder {
     } while (0)
 
 /* Returns `items`, moved if it had room for fewer than `needed`. The builder's status tells of a failure. */
-static void *make_room(plan_builder *builder, void *items, size_t *capacity, size_t needed, size_t item_bytes)
+static void *make_room(tutti_plan_builder *builder, void *items, size_t *capacity, size_t needed,
+                       size_t item_bytes)
 {
     if (LIKELY(needed <= *capacity) || builder->status != TUTTI_OK)
         return items;
@@ -60,13 +69,13 @@ static void *make_room(plan_builder *builder, void *items, size_t *capacity, siz
     return moved;
 }
 
-static plan_rank *own_part(const plan_builder *builder)
+static plan_rank *own_part(const tutti_plan_builder *builder)
 {
     return &builder->plan->ranks[builder->rank];
 }
 
 /* Null after a failure. Leaves room for the step's operands. */
-static plan_step *add_step(plan_builder *builder, plan_source source, int kind, uint32_t operands)
+static plan_step *add_step(tutti_plan_builder *builder, plan_source source, int kind, uint32_t operands)
 {
     plan *p = builder->plan;
 
@@ -88,7 +97,7 @@ static plan_step *add_step(plan_builder *builder, plan_source source, int kind, 
     return step;
 }
 
-static void add_control(plan_builder *builder, plan_source source, int kind, int peer, uint32_t index)
+static void add_control(tutti_plan_builder *builder, plan_source source, int kind, int peer, uint32_t index)
 {
     plan_step *step = add_step(builder, source, kind, 0);
 
@@ -98,13 +107,13 @@ static void add_control(plan_builder *builder, plan_source source, int kind, int
     }
 }
 
-static plan_slice with_rank(const plan_builder *builder, plan_slice slice)
+static plan_slice with_rank(const tutti_plan_builder *builder, plan_slice slice)
 {
-    return slice.rank == PLAN_OWN_RANK ? slice_of(builder->rank, slice) : slice;
+    return slice.rank == TUTTI_OWN_RANK ? tutti_slice_of(builder->rank, slice) : slice;
 }
 
 /* Null but for the rank's own input and output, and among hosts for what it has received. */
-static staged_slice *staged_entry(const plan_builder *builder, plan_slice slice)
+static staged_slice *staged_entry(const tutti_plan_builder *builder, plan_slice slice)
 {
     if (slice.buffer == BUFFER_RECEIVED && builder->received && builder->status == TUTTI_OK &&
         slice.index >= builder->first_receive && slice.index < builder->receive_count)
@@ -114,7 +123,7 @@ static staged_slice *staged_entry(const plan_builder *builder, plan_slice slice)
     return &builder->staged[slice.buffer][slice.index];
 }
 
-static void add_transfer(plan_builder *builder, plan_source source, step_kind kind, plan_slice to,
+static void add_transfer(tutti_plan_builder *builder, plan_source source, step_kind kind, plan_slice to,
                          const plan_slice *inputs, uint32_t count)
 {
     const plan_step *step = add_step(builder, source, (int)kind, count + 1);
@@ -130,21 +139,21 @@ static void add_transfer(plan_builder *builder, plan_source source, step_kind ki
         *outdated = (staged_slice){.rewritten = true};
 }
 
-void plan_copy_at(plan_builder *builder, plan_source source, plan_slice to, plan_slice from)
+void tutti_plan_copy_at(tutti_plan_builder *builder, plan_source source, plan_slice to, plan_slice from)
 {
     add_transfer(builder, source, STEP_COPY, to, &from, 1);
 }
 
-void plan_reduce_at(plan_builder *builder, plan_source source, plan_slice to, const plan_slice *inputs,
-                    int count)
+void tutti_plan_reduce_at(tutti_plan_builder *builder, plan_source source, plan_slice to,
+                          const plan_slice *inputs, int count)
 {
-    if (count < 1)
+    if (count < 1 || !inputs)
         refuse(builder, "%s:%d: rank %d reduces %d inputs", source.file, source.line, builder->rank, count);
     else
         add_transfer(builder, source, STEP_REDUCE, to, inputs, (uint32_t)count);
 }
 
-uint32_t plan_signal_at(plan_builder *builder, plan_source source)
+uint32_t tutti_plan_signal_at(tutti_plan_builder *builder, plan_source source)
 {
     uint32_t signal = own_part(builder)->signals++;
 
@@ -152,48 +161,48 @@ uint32_t plan_signal_at(plan_builder *builder, plan_source source)
     return signal;
 }
 
-void plan_wait_at(plan_builder *builder, plan_source source, int peer, uint32_t signal)
+void tutti_plan_wait_at(tutti_plan_builder *builder, plan_source source, int peer, uint32_t signal)
 {
     add_control(builder, source, STEP_WAIT, peer, signal);
 }
 
-void plan_depend_at(plan_builder *builder, plan_source source, uint32_t mark)
+void tutti_plan_depend_at(tutti_plan_builder *builder, plan_source source, uint32_t mark)
 {
     add_control(builder, source, STEP_DEPEND, builder->rank, mark);
 }
 
-void plan_flush(plan_builder *builder)
+void tutti_plan_flush(tutti_plan_builder *builder)
 {
     builder->sending = false;
 }
 
-uint32_t plan_mark(plan_builder *builder)
+uint32_t tutti_plan_mark(tutti_plan_builder *builder)
 {
-    plan_flush(builder);
+    tutti_plan_flush(builder);
     return own_part(builder)->step_count - 1;
 }
 
-void plan_lane(plan_builder *builder, int lane)
+void tutti_plan_lane(tutti_plan_builder *builder, int lane)
 {
     if (lane < 0 || lane >= PLAN_MAX_LANES)
         refuse(builder, "rank %d uses lane %d; lanes go from 0 to %d", builder->rank, lane,
                PLAN_MAX_LANES - 1);
-    plan_flush(builder);
+    tutti_plan_flush(builder);
     builder->lane = (uint16_t)lane;
     builder->epoch++;
 }
 
-plan_slice plan_slot(plan_builder *builder)
+plan_slice tutti_plan_slot(tutti_plan_builder *builder)
 {
     return (plan_slice){.rank = builder->rank, .index = own_part(builder)->slots++, .buffer = PLAN_SCRATCH};
 }
 
-plan_slice *plan_workspace(plan_builder *builder)
+plan_slice *tutti_plan_workspace(tutti_plan_builder *builder)
 {
     return builder->workspace;
 }
 
-void *plan_notes(plan_builder *builder, int note, size_t bytes)
+void *tutti_plan_notes(tutti_plan_builder *builder, int note, size_t bytes)
 {
     if (note < 0 || note >= PLAN_NOTES || (builder->notes[note].memory && bytes > builder->notes[note].bytes))
         refuse(builder, "rank %d asks for %zu bytes of note %d; notes go from 0 to %d, and never grow",
@@ -209,11 +218,23 @@ void *plan_notes(plan_builder *builder, int note, size_t bytes)
     return builder->notes[note].memory;
 }
 
-static void cut_blocks(plan_builder *builder, uint32_t pieces)
+void tutti_plan_decline(tutti_plan_builder *builder, const char *reason)
+{
+    if (builder->status == TUTTI_OK)
+        builder->status = error_set(TUTTI_ERR_UNSUPPORTED, "the algorithm has no plan for %d ranks: %s",
+                                    builder->plan->call.size, reason ? reason : "it gave no reason");
+}
+
+static void cut_blocks(tutti_plan_builder *builder, uint32_t pieces)
 {
     const collective_info *info = &collective_table[builder->plan->call.kind];
     bool many = blocks_per_rank(info->input) || blocks_per_rank(info->output);
-    size_t length = (size_t)pieces * (many ? (size_t)builder->plan->call.size : 1);
+    const plan_shape *shape = builder->plan->shape;
+    size_t blocks =
+        shape  ? size_max((size_t)shape->most_blocks[PLAN_INPUT], (size_t)shape->most_blocks[PLAN_OUTPUT])
+        : many ? (size_t)builder->plan->call.size
+               : 1;
+    size_t length = pieces * size_max(blocks, 1);
 
     builder->plan->pieces = pieces;
     builder->staged_length = 0;
@@ -231,7 +252,7 @@ static void cut_blocks(plan_builder *builder, uint32_t pieces)
     builder->staged_length = length;
 }
 
-void plan_pieces(plan_builder *builder, int pieces)
+void tutti_plan_pieces(tutti_plan_builder *builder, int pieces)
 {
     if (pieces < 1)
         refuse(builder, "rank %d cuts blocks into %d pieces", builder->rank, pieces);
@@ -243,31 +264,31 @@ void plan_pieces(plan_builder *builder, int pieces)
 }
 
 /* Makes `slice` one that `reader` can get from this rank. */
-static plan_slice stage_for(plan_builder *builder, plan_source source, plan_slice slice, int reader)
+static plan_slice stage_for(tutti_plan_builder *builder, plan_source source, plan_slice slice, int reader)
 {
     const plan_call *call = &builder->plan->call;
 
     slice = with_rank(builder, slice);
     staged_slice *staged = staged_entry(builder, slice);
     if (slice.buffer >= PLAN_SCRATCH &&
-        (!staged || staged->rewritten ||
+        (!staged || staged->rewritten || (uint32_t)slice.rank >= (uint32_t)call->size ||
          (plan_same_host(call, builder->rank, slice.rank) && plan_same_host(call, builder->rank, reader))))
         return slice;
     if (staged && staged->epoch == builder->epoch)
-        return slice_of(builder->rank, scratch_slice((int)staged->slot));
-    plan_slice slot = plan_slot(builder);
-    plan_copy_at(builder, source, slot, slice);
+        return tutti_slice_of(builder->rank, tutti_scratch((int)staged->slot));
+    plan_slice slot = tutti_plan_slot(builder);
+    tutti_plan_copy_at(builder, source, slot, slice);
     if (staged)
         *staged = (staged_slice){builder->epoch, slot.index, false};
     return slot;
 }
 
-plan_slice plan_stage_at(plan_builder *builder, plan_source source, plan_slice slice)
+plan_slice tutti_plan_stage_at(tutti_plan_builder *builder, plan_source source, plan_slice slice)
 {
     return stage_for(builder, source, slice, builder->rank);
 }
 
-static bool accept_peer(plan_builder *builder, plan_source source, const char *action, int peer)
+static bool accept_peer(tutti_plan_builder *builder, plan_source source, const char *action, int peer)
 {
     int size = builder->plan->call.size;
 
@@ -277,7 +298,7 @@ static bool accept_peer(plan_builder *builder, plan_source source, const char *a
     return builder->status == TUTTI_OK;
 }
 
-void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slice slice)
+void tutti_plan_send_at(tutti_plan_builder *builder, plan_source source, int peer, plan_slice slice)
 {
     plan *p = builder->plan;
     bool shares = builder->sending;
@@ -289,7 +310,7 @@ void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slic
         return;
     slice = stage_for(builder, source, slice, peer);
     if (!shares) {
-        plan_signal_at(builder, source);
+        tutti_plan_signal_at(builder, source);
     } else if (p->step_count > steps_before) {
         /* The shared signal moves behind the staging copy. */
         plan_step signal = p->steps[steps_before - 1];
@@ -301,12 +322,12 @@ void plan_send_at(plan_builder *builder, plan_source source, int peer, plan_slic
     builder->sending = true;
 }
 
-void plan_notify_at(plan_builder *builder, plan_source source, int peer)
+void tutti_plan_notify_at(tutti_plan_builder *builder, plan_source source, int peer)
 {
-    plan_send_at(builder, source, peer, (plan_slice){.buffer = BUFFER_NO_DATA});
+    tutti_plan_send_at(builder, source, peer, (plan_slice){.buffer = BUFFER_NO_DATA});
 }
 
-plan_slice plan_receive_at(plan_builder *builder, plan_source source, int peer)
+plan_slice tutti_plan_receive_at(tutti_plan_builder *builder, plan_source source, int peer)
 {
     size_t own = builder->receive_count - builder->first_receive;
 
@@ -321,9 +342,9 @@ plan_slice plan_receive_at(plan_builder *builder, plan_source source, int peer)
     return (plan_slice){.rank = peer, .index = builder->receive_count++, .buffer = BUFFER_RECEIVED};
 }
 
-static tutti_status accept_call(const plan_call *call)
+tutti_status plan_call_check(const plan_call *call)
 {
-    if ((unsigned)call->kind >= COLLECTIVE_COUNT)
+    if ((unsigned)call->kind > COLLECTIVE_OPERATOR)
         return error_set(TUTTI_ERR_ARGUMENT, "no collective has the number %d", (int)call->kind);
 
     const collective_info *info = &collective_table[call->kind];
@@ -341,17 +362,21 @@ static tutti_status accept_call(const plan_call *call)
     return TUTTI_OK;
 }
 
-tutti_status plan_build(const plan_call *call, void (*part)(plan_builder *, const plan_call *, int rank),
-                        plan **built)
+tutti_status plan_build_with(const plan_call *call, tutti_plan_fn part, void *context,
+                             const plan_shape *shape, plan **built)
 {
-    TRY(accept_call(call));
+    const tutti_plan_call told = {
+        sizeof told, (tutti_collective)call->kind, call->size, call->root, call->hosts, context};
+
+    TRY(plan_call_check(call));
     plan *p = calloc(1, sizeof *p);
     if (!p)
         return error_no_memory("a plan");
     p->call = *call;
+    p->shape = shape;
     p->ranks = calloc((size_t)call->size, sizeof *p->ranks);
 
-    plan_builder builder = {.plan = p, .workspace = calloc((size_t)call->size, sizeof(plan_slice))};
+    tutti_plan_builder builder = {.plan = p, .workspace = calloc((size_t)call->size, sizeof(plan_slice))};
     if (p->ranks && builder.workspace)
         cut_blocks(&builder, 1);
     else
@@ -359,8 +384,8 @@ tutti_status plan_build(const plan_call *call, void (*part)(plan_builder *, cons
     for (; builder.rank < call->size && builder.status == TUTTI_OK; builder.rank++) {
         own_part(&builder)->first_step = p->step_count;
         builder.first_receive = builder.receive_count;
-        plan_lane(&builder, 0);
-        part(&builder, call, builder.rank);
+        tutti_plan_lane(&builder, 0);
+        part(&builder, &told, builder.rank);
     }
     if (builder.status == TUTTI_OK)
         builder.status = messages_pair(p, builder.sends, builder.send_count, builder.receive_count);

@@ -33,7 +33,7 @@ plan_slice slice_in_place(const plan *p, plan_slice slice)
     const collective_info *info = &collective_table[p->call.kind];
     uint32_t own_block = (uint32_t)slice.rank * p->pieces;
 
-    if (slice.buffer != PLAN_INPUT || !info->in_place ||
+    if (slice.buffer != PLAN_INPUT || !info->in_place || p->dialect ||
         !block_count(info->output, slice.rank, p->call.size, p->call.root))
         return slice;
     if (blocks_per_rank(info->input)) {

@@ -30,7 +30,8 @@ static inline uint32_t cells_in(const plan_cells *cells, int rank, plan_buffer b
 /* The output slice that is the same bytes as input slice `slice` in a call in place, or else `slice`. */
 plan_slice slice_in_place(const plan *p, plan_slice slice);
 
-/* The input slice that output slice `slice` must equal. If the collective reduces, rank 0's share of it. */
+/* The input slice that output slice `slice` must equal. If the collective reduces, rank 0's share of it.
+ * Not for an operator. */
 plan_slice slice_due(const plan *p, plan_slice slice);
 
 #endif

@@ -19,6 +19,9 @@ static tutti_status check_signals_awaited(const plan *p)
     while (stray < p->step_count && (p->steps[stray].kind != STEP_SIGNAL || awaited[stray]))
         stray++;
     free(awaited);
+    if (stray < p->step_count && p->dialect)
+        return plan_fault(RACE "a message is left over for a later round: nothing receives that of %s",
+                          name_step(p, stray).text);
     if (stray < p->step_count)
         return plan_fault(RACE "a signal is left over for a later round: no step waits for %s",
                           name_step(p, stray).text);
@@ -31,10 +34,12 @@ tutti_status plan_check(plan *p, plan_verdict *verdict)
 {
     plan_verdict found = {.canonical = true, .own_buffers_only = true, .writes_after_wait = true};
 
+    faults_forget_steps();
     TRY(plan_order(p));
     TRY(plan_check_races(p, &found));
     TRY(plan_check_results(p, &found));
-    TRY(plan_infer(p));
+    if (!p->dialect)
+        TRY(plan_infer(p));
     TRY(check_signals_awaited(p));
     *verdict = found;
     return TUTTI_OK;

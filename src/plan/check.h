@@ -16,7 +16,8 @@ typedef struct {
     bool writes_after_wait;
 } plan_verdict;
 
-/* Proves `p`, and leaves it resolved. A fault is TUTTI_ERR_PLAN, with a text that starts as in plan/fault.h.
+/* Proves `p`, and leaves it resolved; one with a dialect, only ordered. A fault is TUTTI_ERR_PLAN, with a
+ * text that starts as in plan/fault.h.
  *
  * The proof is of one round, which starts with nothing written and no signal raised, and ends with no signal
  * unawaited and no rank's buffers in use after its last step. So it holds whatever earlier rounds left

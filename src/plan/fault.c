@@ -2,12 +2,31 @@
 
 #include "base/text.h"
 
+static _Thread_local uint32_t named_steps[FAULT_MAX_STEPS], named_count;
+
+uint32_t fault_steps(const uint32_t **steps)
+{
+    *steps = named_steps;
+    return named_count;
+}
+
+void faults_forget_steps(void)
+{
+    named_count = 0;
+}
+
 plan_name name_step(const plan *p, uint32_t number)
 {
     const plan_step *step = &p->steps[number];
     plan_name name;
     text out = text_start(name.text, sizeof name.text);
 
+    if (named_count < FAULT_MAX_STEPS)
+        named_steps[named_count++] = number;
+    if (p->dialect) {
+        p->dialect->name_step(p, number, &out);
+        return name;
+    }
     text_add(&out, "rank %d's step %u (", step->rank, number - p->ranks[step->rank].first_step);
     if (step->kind == STEP_SIGNAL)
         text_add(&out, "signal %u", step->index);
@@ -32,9 +51,13 @@ plan_name name_slice(const plan *p, plan_slice slice)
     plan_name name;
     text out = text_start(name.text, sizeof name.text);
 
+    if (p->dialect) {
+        p->dialect->name_slice(p, slice, &out);
+        return name;
+    }
     text_add(&out, "rank %d's %s %u", slice.rank, buffers[slice.buffer], slice.index);
     if (slice.buffer != PLAN_SCRATCH && p->pieces > 1 &&
-        blocks_per_rank(slice.buffer == PLAN_INPUT ? info->input : info->output))
+        (p->shape || blocks_per_rank(slice.buffer == PLAN_INPUT ? info->input : info->output)))
         text_add(&out, " (block %u, piece %u)", slice.index / p->pieces, slice.index % p->pieces);
     return name;
 }

@@ -20,6 +20,11 @@ typedef struct {
 /* "rank 2's step 5 (wait for signal 0 of rank 1, ring.c:31)" */
 plan_name name_step(const plan *p, uint32_t number) __attribute__((cold));
 
+/* The steps that this thread has named since plan_check last began: those of its fault. Returns how many. */
+enum { FAULT_MAX_STEPS = 16 };
+uint32_t fault_steps(const uint32_t **steps);
+void faults_forget_steps(void);
+
 /* "rank 2's scratch slot 3", "rank 2's output slice 7 (block 3, piece 1)" */
 plan_name name_slice(const plan *p, plan_slice slice) __attribute__((cold));
 

@@ -100,8 +100,8 @@ static tutti_status find_cause(const search *s, uint32_t number)
     if (step->index < p->ranks[step->peer].signals)
         step->cause = s->raisers[s->first_signal[step->peer] + step->index];
     if (step->cause == NO_STEP)
-        return plan_fault(DEADLOCK "%s never ends: no step of this round raises that signal",
-                          name_step(p, number).text);
+        return plan_fault(DEADLOCK "%s never ends: %s", name_step(p, number).text,
+                          p->dialect ? "no send matches it" : "no step of this round raises that signal");
     return TUTTI_OK;
 }
 

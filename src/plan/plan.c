@@ -6,6 +6,7 @@ void plan_destroy(plan *p)
 {
     if (!p)
         return;
+    free(p->dialect);
     free(p->order);
     free(p->operands);
     free(p->steps);

@@ -10,6 +10,8 @@
 #include <stdint.h>
 
 #include "base/collective.h"
+#include "base/text.h"
+#include "plan/shape.h"
 
 #define NO_STEP UINT32_MAX
 
@@ -18,12 +20,9 @@ enum { PLAN_MAX_LANES = 1024, PLAN_MAX_ITEMS = 1 << 26 };
 
 typedef enum { PLAN_INPUT, PLAN_OUTPUT, PLAN_SCRATCH } plan_buffer;
 
-typedef struct {
-    int32_t rank;
-    uint32_t index; /* block * pieces + piece, or a scratch slot */
-    uint8_t buffer; /* plan_buffer */
-    bool wide;      /* resolved: it holds a partial sum. Only scratch may, and a slot keeps one width. */
-} plan_slice;
+/* `index` is block * pieces + piece, or a scratch slot, and `buffer` is a plan_buffer. `wide` is resolved: it
+ * holds a partial sum. Only scratch may, and a slot keeps one width. */
+typedef tutti_slice plan_slice;
 
 typedef enum {
     STEP_COPY,   /* operands: to, from */
@@ -34,14 +33,12 @@ typedef enum {
 } step_kind;
 
 /* Where a step was written, for fault reports. `file` outlives the plan, or is null. */
-typedef struct {
-    const char *file;
-    int line;
-} plan_source;
+typedef tutti_line plan_source;
 
 typedef struct {
     uint8_t kind; /* step_kind */
-    bool final;   /* resolved: a reduce whose result holds every rank's input, so it divides and rounds */
+    bool final; /* resolved: a reduce whose result holds every rank's input, or is an operator's output, so it
+                   divides and rounds */
     uint16_t lane;
     int32_t rank, peer;
     uint32_t index;
@@ -74,8 +71,20 @@ static inline bool plan_same_host(const plan_call *call, int rank, int peer)
     return !call->hosts || call->hosts[rank] == call->hosts[peer];
 }
 
+typedef struct plan plan;
+
+/* Marks a plan that was read from another system's file, and words its faults in that file's terms. Such a
+ * plan knows no widths, and is for one placement. It can be proven, but not resolved: what runs is
+ * plan_lower's. */
 typedef struct {
+    void (*name_step)(const plan *p, uint32_t number, text *out);
+    void (*name_slice)(const plan *p, plan_slice slice, text *out);
+} plan_dialect;
+
+struct plan {
     plan_call call;
+    const plan_shape *shape; /* an operator's, which outlives the plan; else null */
+    plan_dialect *dialect;   /* null for Tutti's own */
     uint32_t pieces;
     plan_rank *ranks;
     plan_step *steps;
@@ -84,7 +93,7 @@ typedef struct {
     /* Resolved: every step's number, in an order in which one thread could run them all; levels ascend. */
     uint32_t *order;
     uint32_t levels; /* resolved: the highest level plus one */
-} plan;
+};
 
 /* Fills the fields marked "resolved", in time linear in the plan. Fails with TUTTI_ERR_PLAN where that is
  * impossible (a deadlock, a slice out of bounds or unwritten); it is no proof, for which see plan/check.h. */
@@ -98,7 +107,14 @@ static inline uint64_t plan_slice_count(const plan *p, int rank, plan_buffer buf
 
     if (buffer == PLAN_SCRATCH)
         return p->ranks[rank].slots;
+    if (p->shape)
+        return (uint64_t)p->shape->ranks[rank].blocks[buffer] * p->pieces;
     return (uint64_t)block_count(shape, rank, p->call.size, p->call.root) * p->pieces;
+}
+
+static inline bool plan_reduces(const plan *p)
+{
+    return p->shape ? p->shape->reduces : collective_table[p->call.kind].reduces;
 }
 
 /* Accepts null. */

@@ -50,6 +50,12 @@ static tutti_status read_slice(const inference *in, uint32_t number, plan_slice 
     return data->holds == HOLDS_NOTHING ? fault_unwritten(in->plan, number, *slice) : TUTTI_OK;
 }
 
+/* An operator's blocks are all equally long; a collective's may be unequal. */
+static bool same_length(const plan *p, uint32_t index, uint32_t other)
+{
+    return p->shape ? index % p->pieces == other % p->pieces : index == other;
+}
+
 static tutti_status combine(const inference *in, uint32_t number, content *result)
 {
     const plan *p = in->plan;
@@ -57,9 +63,10 @@ static tutti_status combine(const inference *in, uint32_t number, content *resul
     plan_slice *inputs = &p->operands[step->first_operand + 1];
     uint64_t shares = 0;
 
-    if (!collective_table[p->call.kind].reduces)
+    if (!plan_reduces(p))
         return plan_fault(WRONG_RESULT "%s has no operation to apply: %s does not reduce",
-                          name_step(p, number).text, collective_table[p->call.kind].name);
+                          name_step(p, number).text,
+                          p->shape ? "the stated result" : collective_table[p->call.kind].name);
     for (uint32_t i = 0; i < step->operand_count - 1; i++) {
         content data;
         TRY(read_slice(in, number, &inputs[i], &data));
@@ -68,13 +75,14 @@ static tutti_status combine(const inference *in, uint32_t number, content *resul
         if (data.holds == HOLDS_FINAL)
             return plan_fault(WRONG_RESULT "%s reduces %s again, after it was divided and rounded",
                               name_step(p, number).text, name_slice(p, inputs[i]).text);
-        if (data.origin_index != result->origin_index)
+        if (!same_length(p, data.origin_index, result->origin_index))
             return plan_fault(OUT_OF_BOUNDS "%s combines input slices %u and %u, whose lengths may differ",
                               name_step(p, number).text, result->origin_index, data.origin_index);
         shares += data.shares;
     }
     result->shares = (uint32_t)size_min(shares, (size_t)p->call.size);
-    result->holds = shares >= (uint64_t)p->call.size ? HOLDS_FINAL : HOLDS_PARTIAL;
+    bool whole = p->shape ? inputs[-1].buffer == PLAN_OUTPUT : shares >= (uint64_t)p->call.size;
+    result->holds = whole ? HOLDS_FINAL : HOLDS_PARTIAL;
     return TUTTI_OK;
 }
 
@@ -100,9 +108,13 @@ static tutti_status run_transfer(const inference *in, uint32_t number)
     plan_slice *to = &p->operands[step->first_operand];
     content *there = &in->contents[cell_of(&in->cells, *to)], data = {0};
 
+    /* An operator's sum may be both a result and a term of another, so it is rounded on its way out. */
+    if (p->shape && p->shape->reduces && to->buffer == PLAN_OUTPUT &&
+        in->contents[cell_of(&in->cells, to[1])].holds != HOLDS_FINAL)
+        step->kind = STEP_REDUCE;
     TRY(step->kind == STEP_COPY ? read_slice(in, number, to + 1, &data) : combine(in, number, &data));
     to->wide = data.holds == HOLDS_PARTIAL;
-    if (to->buffer == PLAN_OUTPUT)
+    if (to->buffer == PLAN_OUTPUT && !p->shape)
         TRY(check_fits_output(p, number, *to, data));
     if (there->holds != HOLDS_NOTHING && to->wide != (there->holds == HOLDS_PARTIAL))
         return plan_fault(OUT_OF_BOUNDS "%s changes the width of %s: a slot holds elements or partial sums",
@@ -122,7 +134,7 @@ static tutti_status run_all(const inference *in)
         if (p->steps[p->order[i]].operand_count)
             TRY(run_transfer(in, p->order[i]));
     }
-    for (int rank = 0; rank < p->call.size && collective_table[p->call.kind].reduces; rank++) {
+    for (int rank = 0; rank < p->call.size && plan_reduces(p); rank++) {
         plan_slice slice = {.rank = rank, .buffer = PLAN_OUTPUT};
         for (; slice.index < cells_in(&in->cells, rank, PLAN_OUTPUT); slice.index++) {
             if (in->contents[cell_of(&in->cells, slice)].holds == HOLDS_INPUT)
@@ -148,6 +160,9 @@ tutti_status plan_infer(plan *p)
 
 tutti_status plan_resolve(plan *p)
 {
+    if (p->dialect)
+        return error_set(TUTTI_ERR_UNSUPPORTED,
+                         "a plan from a file must be proven and rewritten before it runs");
     TRY(plan_order(p));
     return plan_infer(p);
 }

@@ -14,6 +14,8 @@ typedef struct {
     plan_flow flow;
     uint32_t *stack;
     uint32_t *seen_in; /* by rank: the latest sum that had its input, plus one */
+    bool *stated;      /* by input value: it is due in the operator's output slice in hand */
+    plan_cells cells;
 } result_search;
 
 /* The step that writes `slice` last, which must exist. */
@@ -117,16 +119,87 @@ static bool is_whole_sum(const result_search *s, uint32_t sum, uint32_t index)
     return true;
 }
 
+static uint32_t value_of_term(const result_search *s, const shape_term *term, uint32_t piece)
+{
+    return cell_of(&s->cells, (plan_slice){.rank = term->from_rank,
+                                           .index = (uint32_t)term->from_block * s->plan->pieces + piece});
+}
+
+static tutti_status fault_unstated(const result_search *s, plan_slice slice, uint32_t value)
+{
+    static const char *const complaints[] = {"lacks", "holds", "repeats"};
+    const plan *p = s->plan;
+    uint8_t *uses = calloc(s->flow.value_count, 1);
+    uint32_t odd = 0;
+
+    if (!uses)
+        return error_no_memory("describing a wrong result");
+    count_uses(s->flow.values, value, uses);
+    while (uses[odd] == s->stated[odd])
+        odd++;
+    int complaint = s->stated[odd] ? uses[odd] : 1;
+    free(uses);
+    return plan_fault(
+        WRONG_RESULT "%s %s %s, against the stated result; it is written by %s", name_slice(p, slice).text,
+        complaints[complaint],
+        name_slice(p, (plan_slice){.rank = s->flow.values[odd].rank, .index = s->flow.values[odd].index})
+            .text,
+        name_step(p, last_writer(p, slice)).text);
+}
+
+/* Takes the marks off the stated inputs as it meets them. `sum` has as many leaves as there are marks. */
+static bool holds_stated(const result_search *s, uint32_t sum)
+{
+    uint32_t depth = 0;
+
+    for (s->stack[depth++] = sum; depth;) {
+        uint32_t number = s->stack[--depth];
+        if (s->flow.values[number].left != FLOW_NONE) {
+            s->stack[depth++] = s->flow.values[number].left;
+            s->stack[depth++] = s->flow.values[number].right;
+        } else if (!s->stated[number]) {
+            return false;
+        } else {
+            s->stated[number] = false;
+        }
+    }
+    return true;
+}
+
+static void mark_stated(const result_search *s, const shape_term *terms, uint32_t count, uint32_t piece)
+{
+    for (uint32_t i = 0; i < count; i++)
+        s->stated[value_of_term(s, &terms[i], piece)] = true;
+}
+
+static tutti_status check_stated(const result_search *s, plan_slice slice, uint32_t value)
+{
+    const plan *p = s->plan;
+    const shape_term *terms;
+    uint32_t count = shape_terms(p->shape, slice.rank, (int)(slice.index / p->pieces), &terms);
+
+    if (value == FLOW_NONE)
+        return count ? plan_fault(WRONG_RESULT "%s is never written", name_slice(p, slice).text) : TUTTI_OK;
+    s->verdict->canonical &= count < 2;
+    mark_stated(s, terms, count, slice.index % p->pieces);
+    if (s->flow.values[value].leaves == count && holds_stated(s, value))
+        return TUTTI_OK;
+    mark_stated(s, terms, count, slice.index % p->pieces);
+    return fault_unstated(s, slice, value);
+}
+
 static tutti_status check_output(const result_search *s, plan_slice slice)
 {
     const plan *p = s->plan;
     const plan_flow *flow = &s->flow;
     uint32_t value = flow->outputs[(size_t)slice.rank * flow->output_stride + slice.index];
-    plan_slice due = slice_due(p, slice);
 
+    if (p->shape)
+        return check_stated(s, slice, value);
     if (value == FLOW_NONE)
         return plan_fault(WRONG_RESULT "%s is never written", name_slice(p, slice).text);
 
+    plan_slice due = slice_due(p, slice);
     const flow_value *held = &flow->values[value];
     if (collective_table[p->call.kind].reduces
             ? !is_whole_sum(s, value, due.index)
@@ -156,10 +229,17 @@ tutti_status plan_check_results(const plan *p, plan_verdict *verdict)
 {
     result_search s = {.plan = p, .verdict = verdict};
 
-    TRY(flow_compute(p, &s.flow));
-    s.stack = calloc((size_t)p->call.size, sizeof *s.stack);
+    TRY(cells_create(p, &s.cells));
+    size_t leaves = p->shape ? s.cells.input_count + 1 : (size_t)p->call.size;
+    s.stack = calloc(leaves, sizeof *s.stack);
+    s.stated = calloc(leaves, sizeof *s.stated);
     s.seen_in = calloc((size_t)p->call.size, sizeof *s.seen_in);
-    tutti_status status = s.stack && s.seen_in ? check_outputs(&s) : error_no_memory("checking a plan");
+    tutti_status status =
+        s.stack && s.stated && s.seen_in ? flow_compute(p, &s.flow) : error_no_memory("checking a plan");
+    if (!status)
+        status = check_outputs(&s);
+    cells_destroy(&s.cells);
+    free(s.stated);
     free(s.seen_in);
     free(s.stack);
     flow_destroy(&s.flow);

@@ -6,9 +6,7 @@
 #include "plan/flow.h"
 #include "support/test.h"
 
-typedef void part_fn(plan_builder *, const plan_call *, int);
-
-static plan *build(collective kind, int size, part_fn *part)
+static plan *build(collective kind, int size, tutti_plan_fn part)
 {
     plan *p = NULL;
 
@@ -37,15 +35,16 @@ static plan_slice operand_of(const plan *p, int rank, uint32_t index, uint32_t o
     return p->operands[step_of(p, rank, index)->first_operand + operand];
 }
 
-static void two_pieces_to_two_peers(plan_builder *builder, const plan_call *call, int rank)
+static void two_pieces_to_two_peers(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_pieces(builder, 2);
-    for (int peer = 1; peer < call->size && rank == 0; peer++) {
-        plan_send(builder, peer, input_slice(0));
-        plan_send(builder, peer, input_slice(1));
+    tutti_plan_pieces(builder, 2);
+    for (int peer = 1; peer < call->ranks && rank == 0; peer++) {
+        tutti_plan_send(builder, peer, tutti_input(0));
+        tutti_plan_send(builder, peer, tutti_input(1));
     }
     for (int piece = 0; piece < 2; piece++)
-        plan_copy(builder, output_slice(piece), rank ? plan_receive(builder, 0) : input_slice(piece));
+        tutti_plan_copy(builder, tutti_output(piece),
+                        rank ? tutti_plan_receive(builder, 0) : tutti_input(piece));
 }
 
 static void consecutive_messages_share_slots_signals_and_waits(void **state)
@@ -64,13 +63,13 @@ static void consecutive_messages_share_slots_signals_and_waits(void **state)
     plan_destroy(p);
 }
 
-static void relay_downwards(plan_builder *builder, const plan_call *call, int rank)
+static void relay_downwards(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice block = rank ? plan_receive(builder, (rank + 1) % call->size) : input_slice(0);
+    plan_slice block = rank ? tutti_plan_receive(builder, (rank + 1) % call->ranks) : tutti_input(0);
 
     if (rank != 1)
-        plan_send(builder, (rank + call->size - 1) % call->size, block);
-    plan_copy(builder, output_slice(0), block);
+        tutti_plan_send(builder, (rank + call->ranks - 1) % call->ranks, block);
+    tutti_plan_copy(builder, tutti_output(0), block);
 }
 
 static void a_received_slice_is_sent_on_without_a_copy(void **state)
@@ -89,17 +88,17 @@ static void a_received_slice_is_sent_on_without_a_copy(void **state)
     plan_destroy(p);
 }
 
-static void send_a_changing_output(plan_builder *builder, const plan_call *call, int rank)
+static void send_a_changing_output(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     (void)call;
     for (int i = 0; i < 2 && rank == 0; i++) {
-        plan_copy(builder, output_slice(0), input_slice(0));
-        plan_send(builder, 1, output_slice(0));
-        plan_flush(builder);
-        plan_send(builder, 1, output_slice(0));
+        tutti_plan_copy(builder, tutti_output(0), tutti_input(0));
+        tutti_plan_send(builder, 1, tutti_output(0));
+        tutti_plan_flush(builder);
+        tutti_plan_send(builder, 1, tutti_output(0));
     }
     for (int i = 0; i < 4 && rank == 1; i++)
-        plan_await(builder, 0);
+        tutti_plan_await(builder, 0);
 }
 
 static void a_slice_is_staged_again_after_a_write(void **state)
@@ -112,24 +111,24 @@ static void a_slice_is_staged_again_after_a_write(void **state)
     plan_destroy(p);
 }
 
-static void depend_on_a_shared_wait(plan_builder *builder, const plan_call *call, int rank)
+static void depend_on_a_shared_wait(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     plan_slice pieces[3];
 
-    plan_pieces(builder, 3);
+    tutti_plan_pieces(builder, 3);
     for (int i = 0; i < 3; i++) {
         if (rank == call->root)
-            plan_send(builder, 1, input_slice(i));
+            tutti_plan_send(builder, 1, tutti_input(i));
         else
-            pieces[i] = plan_receive(builder, 0);
+            pieces[i] = tutti_plan_receive(builder, 0);
     }
     if (rank == call->root)
         return;
-    uint32_t arrived = plan_mark(builder);
-    plan_lane(builder, 7);
-    plan_depend(builder, arrived);
+    uint32_t arrived = tutti_plan_mark(builder);
+    tutti_plan_lane(builder, 7);
+    tutti_plan_depend(builder, arrived);
     for (int i = 0; i < 3; i++)
-        plan_copy(builder, output_slice(i), pieces[i]);
+        tutti_plan_copy(builder, tutti_output(i), pieces[i]);
 }
 
 static void dependencies_survive_the_sharing_of_waits(void **state)
@@ -146,14 +145,14 @@ static void dependencies_survive_the_sharing_of_waits(void **state)
 }
 
 /* x0 + (x1 + x2), at rank 0. */
-static void sum_downwards(plan_builder *builder, const plan_call *call, int rank)
+static void sum_downwards(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice sum = rank == 2 ? input_slice(0) : rank == 1 ? plan_slot(builder) : output_slice(0);
+    plan_slice sum = rank == 2 ? tutti_input(0) : rank == 1 ? tutti_plan_slot(builder) : tutti_output(0);
 
-    if (rank < call->size - 1)
-        plan_reduce_pair(builder, sum, plan_receive(builder, rank + 1), input_slice(0));
+    if (rank < call->ranks - 1)
+        tutti_plan_reduce_pair(builder, sum, tutti_plan_receive(builder, rank + 1), tutti_input(0));
     if (rank > 0)
-        plan_send(builder, rank - 1, sum);
+        tutti_plan_send(builder, rank - 1, sum);
 }
 
 static void resolving_finds_widths_levels_and_values(void **state)
@@ -185,32 +184,32 @@ static void resolving_finds_widths_levels_and_values(void **state)
 
 static int mistake;
 
-static void make_mistake(plan_builder *builder, const plan_call *call, int rank)
+static void make_mistake(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     if (mistake == 0)
-        plan_send(builder, call->size, input_slice(0));
+        tutti_plan_send(builder, call->ranks, tutti_input(0));
     if (mistake == 1)
-        plan_await(builder, -1);
+        tutti_plan_await(builder, -1);
     if (mistake == 2)
-        plan_await(builder, 1 - rank);
+        tutti_plan_await(builder, 1 - rank);
     if (mistake == 3)
-        plan_notify(builder, 1 - rank);
+        tutti_plan_notify(builder, 1 - rank);
     if (mistake == 4)
-        plan_pieces(builder, 2 + rank);
+        tutti_plan_pieces(builder, 2 + rank);
     if (mistake == 5)
-        plan_pieces(builder, 0);
+        tutti_plan_pieces(builder, 0);
     if (mistake == 6)
-        plan_pieces(builder, INT32_MAX);
+        tutti_plan_pieces(builder, INT32_MAX);
     if (mistake == 7)
-        plan_lane(builder, PLAN_MAX_LANES);
+        tutti_plan_lane(builder, PLAN_MAX_LANES);
     if (mistake == 8)
-        plan_reduce(builder, output_slice(0), NULL, 0);
+        tutti_plan_reduce(builder, tutti_output(0), NULL, 0);
     if (mistake == 9) {
-        plan_slice echo = plan_receive(builder, 1 - rank);
-        plan_send(builder, 1 - rank, echo);
-        plan_copy(builder, output_slice(0), echo);
+        plan_slice echo = tutti_plan_receive(builder, 1 - rank);
+        tutti_plan_send(builder, 1 - rank, echo);
+        tutti_plan_copy(builder, tutti_output(0), echo);
     }
-    plan_copy(builder, output_slice(0), plan_stage(builder, input_slice(0)));
+    tutti_plan_copy(builder, tutti_output(0), tutti_plan_stage(builder, tutti_input(0)));
 }
 
 static void mistakes_are_named(void **state)

@@ -25,16 +25,16 @@ static int read_number(const char **at)
 
 static plan_slice read_slice(const char **at)
 {
-    int rank = strchr("iox", **at) ? PLAN_OWN_RANK : read_number(at);
+    int rank = strchr("iox", **at) ? TUTTI_OWN_RANK : read_number(at);
     char buffer = *(*at)++;
     int index = read_number(at);
 
-    return slice_of(rank, buffer == 'i'   ? input_slice(index)
-                          : buffer == 'o' ? output_slice(index)
-                                          : scratch_slice(index));
+    return tutti_slice_of(rank, buffer == 'i'   ? tutti_input(index)
+                                : buffer == 'o' ? tutti_output(index)
+                                                : tutti_scratch(index));
 }
 
-static void read_transfer(plan_builder *builder, plan_source source, const char **at)
+static void read_transfer(tutti_plan_builder *builder, plan_source source, const char **at)
 {
     plan_slice to = read_slice(at), inputs[8];
     bool reduces = *++*at == '+';
@@ -45,12 +45,12 @@ static void read_transfer(plan_builder *builder, plan_source source, const char 
         inputs[count++] = read_slice(at);
     } while (**at == '+');
     if (reduces || count > 1)
-        plan_reduce_at(builder, source, to, inputs, count);
+        tutti_plan_reduce_at(builder, source, to, inputs, count);
     else
-        plan_copy_at(builder, source, to, inputs[0]);
+        tutti_plan_copy_at(builder, source, to, inputs[0]);
 }
 
-static void follow_script(plan_builder *builder, const plan_call *call, int rank)
+static void follow_script(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     const char *at = script;
     plan_source source = {"script", rank};
@@ -59,7 +59,7 @@ static void follow_script(plan_builder *builder, const plan_call *call, int rank
     for (int i = 0; i < rank && strchr(at, '|'); i++)
         at = strchr(at, '|') + 1;
     for (int i = 0; i < 3; i++)
-        plan_slot(builder);
+        tutti_plan_slot(builder);
     for (at += strspn(at, " "); *at && *at != '|'; at += strspn(at, " ")) {
         if (!strchr("swld", *at)) {
             read_transfer(builder, source, &at);
@@ -68,13 +68,13 @@ static void follow_script(plan_builder *builder, const plan_call *call, int rank
         char letter = *at++;
         int number = letter == 's' ? 0 : read_number(&at);
         if (letter == 's')
-            plan_signal_at(builder, source);
+            tutti_plan_signal_at(builder, source);
         else if (letter == 'l')
-            plan_lane(builder, number);
+            tutti_plan_lane(builder, number);
         else if (letter == 'd')
-            plan_depend_at(builder, source, (uint32_t)number);
+            tutti_plan_depend_at(builder, source, (uint32_t)number);
         else if (*at++ == '.')
-            plan_wait_at(builder, source, number, (uint32_t)read_number(&at));
+            tutti_plan_wait_at(builder, source, number, (uint32_t)read_number(&at));
     }
 }
 

@@ -63,26 +63,26 @@ static uint32_t below(uint64_t *random, size_t limit)
 }
 
 /* What the shipped plans never do: it works on its peers' buffers, and orders lanes by dependencies. */
-static void zero_copy_allreduce(plan_builder *builder, const plan_call *call, int rank)
+static void zero_copy_allreduce(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
-    plan_slice *shares = plan_workspace(builder), sum = plan_slot(builder);
+    plan_slice *shares = tutti_plan_workspace(builder), sum = tutti_plan_slot(builder);
 
-    plan_pieces(builder, call->size);
-    uint32_t entered = plan_signal(builder);
-    for (int peer = 0; peer < call->size; peer++) {
-        plan_wait(builder, peer, entered);
-        shares[peer] = slice_of(peer, input_slice(rank));
+    tutti_plan_pieces(builder, call->ranks);
+    uint32_t entered = tutti_plan_signal(builder);
+    for (int peer = 0; peer < call->ranks; peer++) {
+        tutti_plan_wait(builder, peer, entered);
+        shares[peer] = tutti_slice_of(peer, tutti_input(rank));
     }
-    plan_reduce(builder, sum, shares, call->size);
-    uint32_t summed = plan_mark(builder);
-    plan_lane(builder, 1);
-    plan_depend(builder, summed);
-    for (int peer = 0; peer < call->size; peer++)
-        plan_copy(builder, slice_of(peer, output_slice(rank)), sum);
-    uint32_t done = plan_signal(builder);
-    plan_lane(builder, 0);
-    for (int peer = 0; peer < call->size; peer++)
-        plan_wait(builder, peer, done);
+    tutti_plan_reduce(builder, sum, shares, call->ranks);
+    uint32_t summed = tutti_plan_mark(builder);
+    tutti_plan_lane(builder, 1);
+    tutti_plan_depend(builder, summed);
+    for (int peer = 0; peer < call->ranks; peer++)
+        tutti_plan_copy(builder, tutti_slice_of(peer, tutti_output(rank)), sum);
+    uint32_t done = tutti_plan_signal(builder);
+    tutti_plan_lane(builder, 0);
+    for (int peer = 0; peer < call->ranks; peer++)
+        tutti_plan_wait(builder, peer, done);
 }
 
 static plan *random_plan(uint64_t *random, const char **name)
