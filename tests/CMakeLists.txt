@@ -55,3 +55,22 @@ foreach(script ${scripts})
                                 ${PROJECT_BINARY_DIR})
   set_tests_properties(${name} PROPERTIES ${test_properties})
 endforeach()
+
+# These also run on stand-ins for NVIDIA's libraries, as FOLDER.NAME.doubles.
+file(GLOB double_sources CONFIGURE_DEPENDS doubles/*.c)
+add_library(cuda_doubles MODULE ${double_sources} support/reference.c)
+target_include_directories(cuda_doubles PRIVATE . ../src ../include)
+target_link_libraries(cuda_doubles PRIVATE tutti_internal)
+set(doubles ${CMAKE_CURRENT_BINARY_DIR}/doubles)
+set_target_properties(cuda_doubles PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${doubles})
+file(MAKE_DIRECTORY ${doubles})
+foreach(name libcuda.so.1 libnvrtc.so.13 libnccl.so.2)
+  file(CREATE_LINK libcuda_doubles.so ${doubles}/${name} SYMBOLIC)
+endforeach()
+foreach(topic cancel guests peers vendor vendor_faults)
+  add_dependencies(comm.cuda_${topic} cuda_doubles)
+  add_test(NAME comm.cuda_${topic}.doubles COMMAND comm.cuda_${topic})
+  set_tests_properties(
+    comm.cuda_${topic}.doubles
+    PROPERTIES TIMEOUT 600 ENVIRONMENT "DOUBLES=1;LD_LIBRARY_PATH=${doubles};NCCL_HOME=;TUTTI_CACHE_DIR=${doubles}/cache")
+endforeach()

@@ -38,6 +38,11 @@ static bool try_file(library *vendor, const char *path, text *reasons)
             text_add(reasons, "%s%s", separator, reason);
         return false;
     }
+    if (vendor->own_marker && dlsym(handle, vendor->own_marker)) {
+        text_add(reasons, "%s%s is Tutti's own", separator, path);
+        dlclose(handle);
+        return false;
+    }
     for (size_t i = 0; i < vendor->symbol_count; i++) {
         void *function = dlsym(handle, vendor->symbols[i]);
         if (!function) {

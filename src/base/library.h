@@ -26,7 +26,8 @@ typedef struct {
     const char *title, *advice; /* for the error: what it is, and how to get it */
     const char *const *symbols;
     size_t symbol_count;
-    void *functions; /* a struct of one function pointer for each symbol, in their order */
+    void *functions;        /* a struct of one function pointer for each symbol, in their order */
+    const char *own_marker; /* optional: a symbol that only Tutti's own stand-in for the library has */
     pthread_mutex_t lock;
     atomic_bool tried;
     char file[256]; /* the one that was loaded */

@@ -15,6 +15,8 @@
     X(TUNING, TEXT, "", "", "a file from `tutti tune`, whose measured choices replace the model's")          \
     X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                    \
       "any also admits algorithms whose bits depend on size and rank count")                                 \
+    X(ENGINE, CHOICE, "auto", "auto|host|device|vendor",                                                     \
+      "for ranks on cards: host always stages, device never uses NCCL, vendor insists on it between cards")  \
     X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")       \
     X(WARN_AFTER, SECONDS, "30", "", "seconds without progress before one warning names the missing ranks")  \
     X(SCRATCH, SIZE, "32M", "",                                                                              \

@@ -72,9 +72,12 @@ static tutti_status publish_refusal(call *c)
     if (r->host.track.lane)
         trace_call(c, print);
     if (r->card)
-        card_engine_refuse(r->card);
+        card_engine_skip(r->card);
     channel_name_call(&r->channel, c->ticket, &name);
     finish(c);
+    /* A rank whose call is refused may well end its process next. */
+    if (r->span)
+        liaison_settle(r->channel.team);
     return c->told ? TUTTI_OK : error_set(c->refusal, "%s: %s", words, c->reason);
 }
 
@@ -162,6 +165,14 @@ static tutti_status start_on_card(call *c)
     return TUTTI_OK;
 }
 
+static inline tutti_status start_own_engine(call *c)
+{
+    if (UNLIKELY(c->route->card))
+        return start_on_card(c);
+    c->state = CALL_DRAINING;
+    return TUTTI_OK;
+}
+
 static inline tutti_status start(call *c)
 {
     route *r = c->route;
@@ -172,9 +183,11 @@ static inline tutti_status start(call *c)
     channel_start(ch, c->choice->print, c->choice->hash);
     if (UNLIKELY(r->host.track.lane))
         trace_call(c, c->choice->print);
-    if (UNLIKELY(r->card))
-        return start_on_card(c);
-    c->state = CALL_DRAINING;
+    if (LIKELY(!r->vendor) || !vendor_engine_wants(r->vendor, &c->request))
+        return start_own_engine(c);
+    /* Whoever names an algorithm gets it. */
+    vendor_engine_start(r->vendor, &c->request, r->comm->settings.policy.forced[c->request.kind] != 0);
+    c->state = CALL_WITH_VENDOR;
     return TUTTI_OK;
 }
 
@@ -241,10 +254,61 @@ static __attribute__((noinline)) tutti_status refuse_late(call *c, tutti_status 
     return status;
 }
 
+static inline run_result advance_on_host(call *c)
+{
+    route *r = c->route;
+
+    return r->span ? span_engine_advance(r->span, &c->blocked)
+                   : host_engine_advance(&r->host, 0, &c->blocked);
+}
+
+static inline bool is_with_vendor(const call *c)
+{
+    return c->state == CALL_WITH_VENDOR || c->state == CALL_TALKING;
+}
+
+/* Takes one step. If the vendor engine declines, the call has moved on to another. */
+static __attribute__((noinline)) run_result run_vendor(call *c, tutti_status *status)
+{
+    route *r = c->route;
+
+    if (c->state == CALL_TALKING) {
+        run_result result = advance_on_host(c);
+        if (result != RUN_DONE)
+            return result;
+        team_notify(r->channel.team);
+        c->state = CALL_WITH_VENDOR;
+    }
+    switch (vendor_engine_advance(r->vendor, &c->blocked)) {
+    case VENDOR_DONE:
+        if (r->card)
+            card_engine_skip(r->card);
+        return RUN_DONE;
+    case VENDOR_DECLINED:
+        *status = start_own_engine(c);
+        break;
+    case VENDOR_TALKS:
+        *status = route_start_talk(r, &r->vendor->talk);
+        c->state = *status ? CALL_WITH_VENDOR : CALL_TALKING;
+        break;
+    case VENDOR_MOVED:
+        break;
+    case VENDOR_BLOCKED:
+        return RUN_BLOCKED;
+    case VENDOR_FAILED:
+        return RUN_FAILED;
+    }
+    c->blocked =
+        (blocker){.channel = &r->channel, .call = c->ticket, .member = r->channel.self, .polled = true};
+    return *status ? RUN_FAILED : RUN_MOVED;
+}
+
 static inline run_result run_engines(call *c, bool alone, tutti_status *status)
 {
     route *r = c->route;
 
+    if (UNLIKELY(is_with_vendor(c)))
+        return run_vendor(c, status);
     if (c->state == CALL_DRAINING && !stream_came(c, status))
         return *status ? RUN_FAILED : RUN_BLOCKED;
     if (UNLIKELY(c->state == CALL_ON_CARD)) {
@@ -259,10 +323,22 @@ static inline run_result run_engines(call *c, bool alone, tutti_status *status)
             return RUN_BLOCKED;
         *status = start_exchange(c);
     }
-    if (UNLIKELY(*status))
-        return RUN_FAILED;
-    return r->span ? span_engine_advance(r->span, &c->blocked)
-                   : host_engine_advance(&r->host, 0, &c->blocked);
+    return UNLIKELY(*status) ? RUN_FAILED : advance_on_host(c);
+}
+
+/* Returns once nothing can touch the rank's buffers. */
+static void abandon(const call *c)
+{
+    route *r = c->route;
+
+    if (is_with_vendor(c))
+        vendor_engine_abandon(r->vendor);
+    if (c->state == CALL_ON_CARD)
+        card_engine_abandon(r->card);
+    else if (c->state == CALL_ON_HOST)
+        host_engine_abandon(&r->host);
+    else if (r->span && (c->state == CALL_SPANNING || c->state == CALL_TALKING))
+        span_engine_abandon(r->span);
 }
 
 /* The turn is not passed on, since no call can follow a failure. */
@@ -271,15 +347,10 @@ static run_result fail(call *c, tutti_status *status)
     route *r = c->route;
 
     *status = *status ? channel_fail(&r->channel, *status) : team_failure(r->channel.team);
-    if (c->state == CALL_ON_CARD || c->state == CALL_SPANNING) {
-        saved_error failure = {0};
-        error_save(&failure, *status);
-        if (c->state == CALL_ON_CARD)
-            card_engine_abandon(r->card);
-        else
-            span_engine_abandon(r->span);
-        error_restore(&failure);
-    }
+    saved_error failure = {0};
+    error_save(&failure, *status);
+    abandon(c);
+    error_restore(&failure);
     if (c->state != CALL_QUEUED && r->host.track.lane)
         trace_end(r->host.track);
     c->state = CALL_ENDED;

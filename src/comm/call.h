@@ -13,6 +13,8 @@ typedef enum {
     CALL_ON_HOST,
     CALL_ON_CARD,
     CALL_SPANNING,
+    CALL_WITH_VENDOR,
+    CALL_TALKING, /* for the vendor engine */
     CALL_ENDED
 } call_state;
 

@@ -7,6 +7,7 @@
 
 #include "base/settings.h"
 #include "comm/call.h"
+#include "comm/engines.h"
 #include "comm/tuned.h"
 #include "transport/liaison.h"
 #include "transport/mismatch.h"
@@ -28,9 +29,7 @@ void comm_gather_facts(const comm_settings *settings, member_facts *facts)
     if (!device)
         return;
     text_copy(facts->device, sizeof facts->device, device->info.name);
-    facts->host_only = device == device_cpu();
-    if (device->info.kind == TUTTI_DEVICE_CUDA && cuda_compiler_check() == TUTTI_OK)
-        memcpy(facts->card, device->uuid, sizeof facts->card);
+    engines_gather_facts(device, facts);
 }
 
 /* On the machine of rank `first`, if that is its first rank; else 0. */

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/log.h"
+#include "comm/engines.h"
 #include "transport/liaison.h"
 
 _Static_assert(ROUTE_CHOICES == 1 << 6, "route_slot gives six bits");
@@ -13,6 +14,8 @@ enum { EXCHANGE_COUNT = 4096 };
 
 /* About as many polls as a signal from another core can take. */
 enum { PATIENCE = 64 };
+
+static const selection_policy automatic;
 
 struct compiled_plan {
     int algorithm, root;
@@ -49,23 +52,6 @@ static const uint16_t *hosts_of(const route *r)
     return !r->span ? NULL : r->channel.pair[0] < 0 ? r->channel.team->hosts : two_hosts;
 }
 
-static void survey_members(const tutti_comm *comm, int from, int to, bool *one_card, bool *host_only)
-{
-    static const unsigned char no_card[16];
-    const member_facts *own = &comm->team->self->facts;
-
-    *one_card = !spans_hosts(comm->team, from, to) && memcmp(own->card, no_card, sizeof no_card) != 0 &&
-                (from >= 0 || comm->size <= CARD_MOST_RANKS);
-    *host_only = true;
-    for (int rank = 0; rank < comm->size; rank++) {
-        const member_facts *facts = &comm->team->shared->members[rank].facts;
-        if (from >= 0 && rank != from && rank != to)
-            continue;
-        *one_card &= !memcmp(facts->card, own->card, sizeof own->card);
-        *host_only &= facts->host_only;
-    }
-}
-
 static trace_track open_track(const channel *ch, int seat)
 {
     char words[TEAM_NAME_BYTES + 32];
@@ -77,18 +63,38 @@ static trace_track open_track(const channel *ch, int seat)
     return trace_track_create(seat, words);
 }
 
+static tutti_status open_engines(route *r, const route_engines *engines)
+{
+    const comm_settings *settings = &r->comm->settings;
+    vendor_terms terms = {.insists = engines->wish == ENGINE_VENDOR,
+                          .any_order = settings->policy.any_order,
+                          .scratch_bytes = scratch_for(r->comm, r->channel.pair[0] >= 0),
+                          .combine = tutti_reduce_local};
+
+    if (engines->card) {
+        r->card = malloc(sizeof *r->card);
+        TRY(r->card ? card_engine_open(r->card, &r->channel, settings->device)
+                    : error_no_memory("a communicator"));
+    }
+    if (!engines->vendor)
+        return TUTTI_OK;
+    r->vendor = malloc(sizeof *r->vendor);
+    return r->vendor ? vendor_engine_open(r->vendor, &r->channel, settings->device, &terms)
+                     : error_no_memory("a communicator");
+}
+
 tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **opened)
 {
     size_t scratch = scratch_for(comm, from >= 0);
-    bool one_card, host_only;
-    route *r = calloc(1, sizeof *r);
+    route_engines engines;
 
+    TRY(engines_choose(comm->team, comm->settings.device, from, to, &engines));
+    route *r = calloc(1, sizeof *r);
     if (!r)
         return error_no_memory("a communicator");
-    survey_members(comm, from, to, &one_card, &host_only);
     tutti_status status =
         channel_open(comm->team, from, to, self, scratch,
-                     one_card ? card_shared_bytes(from < 0 ? comm->size : 2) : 0, &r->channel);
+                     engines.card ? card_shared_bytes(from < 0 ? comm->size : 2) : 0, &r->channel);
     if (status) {
         free(r);
         return status;
@@ -99,14 +105,10 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
                             .device = comm->settings.device,
                             .track = open_track(&r->channel, comm->settings.seat),
                             .tuning = {.crowded = comm->facts.ranks_per_cpu > 1,
-                                       .bounce_bytes = one_card || host_only ? 0 : scratch / 4}};
-    r->plain = host_only && !spans_hosts(comm->team, from, to) && !r->host.track.lane;
+                                       .bounce_bytes = engines.stages ? scratch / 4 : 0}};
+    r->plain = engines.host_only && !spans_hosts(comm->team, from, to) && !r->host.track.lane;
     r->patience = comm->settings.crowded ? 0 : PATIENCE;
-    if (one_card) {
-        r->card = malloc(sizeof *r->card);
-        status = r->card ? card_engine_open(r->card, &r->channel, comm->settings.device)
-                         : error_no_memory("a communicator");
-    }
+    status = open_engines(r, &engines);
     if (status)
         route_close(r);
     else
@@ -146,6 +148,8 @@ tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **fo
     *found = *place;
     if (*found)
         return TUTTI_OK;
+    if (comm->team->inherited)
+        return team_failure(comm->team);
     pthread_mutex_lock(&comm->lock);
     *found = *place;
     if (!*found)
@@ -176,6 +180,10 @@ static void destroy_plans(compiled_plan *plans)
 
 void route_close(route *r)
 {
+    if (r->vendor)
+        vendor_engine_close(r->vendor);
+    free(r->vendor);
+    host_recipe_clear(&r->talk);
     if (r->card)
         card_engine_close(r->card);
     free(r->card);
@@ -255,27 +263,50 @@ static void log_choice(const route *r, const request *call, const choice *c)
     log_write(LOG_INFO, "rank %d of %d on \"%s\": %s runs as %s%s", r->comm->rank, r->comm->size,
               r->channel.team->terms.name, words,
               comm_algorithm_name(fingerprint_get(c->print, FIELD_ALGORITHM)),
-              r->card && (call->on_device[0] || call->on_device[1]) ? ", in one kernel" : "");
+              r->card && r->card->patron < 0 && !r->vendor && (call->on_device[0] || call->on_device[1])
+                  ? ", in one kernel"
+                  : "");
+}
+
+/* Leaves the plan at the head of the list. */
+static tutti_status select_plan(route *r, const selection_policy *policy, const request *call, int *number)
+{
+    selection_facts facts = r->comm->facts;
+
+    facts.size = r->channel.size;
+    facts.hosts = hosts_of(r);
+    TRY(selection_choose(policy, &facts, call->kind, call->dtype,
+                         request_is_exchange(call) ? EXCHANGE_COUNT : call->count, number));
+    TRY(find_plan(r, call, *number));
+    return r->span ? span_engine_check(r->span, r->plans->span, call)
+                   : host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning);
+}
+
+/* A call may have more talks than a ring has frames, so each has signals of its own. */
+tutti_status route_start_talk(route *r, const request *talk)
+{
+    uint64_t salt = hash_mix(0, ++r->talks);
+    int number;
+
+    TRY(select_plan(r, &automatic, talk, &number));
+    if (r->span)
+        return span_engine_start(r->span, r->plans->span, talk, salt);
+    TRY(host_recipe_bind(&r->talk, r->plans->host, talk, &r->channel, &r->host.tuning));
+    r->talk.salt = salt;
+    host_engine_start(&r->host, &r->talk, talk);
+    return TUTTI_OK;
 }
 
 tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen)
 {
-    static const selection_policy automatic;
     size_t slot = route_slot(key);
-    selection_facts facts = r->comm->facts;
     int number;
 
     *chosen = route_recall(r, key);
     if (*chosen)
         return TUTTI_OK;
-    facts.size = r->channel.size;
-    facts.hosts = hosts_of(r);
-    TRY(selection_choose(call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, &facts,
-                         call->kind, call->dtype, request_is_exchange(call) ? EXCHANGE_COUNT : call->count,
-                         &number));
-    TRY(find_plan(r, call, number));
-    TRY(r->span ? span_engine_check(r->span, r->plans->span, call)
-                : host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning));
+    TRY(select_plan(r, call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, call,
+                    &number));
     if (r->choices[slot] && (!r->choices[slot ^ 1] || r->replaced++ % 2))
         slot ^= 1;
     if (!r->choices[slot])

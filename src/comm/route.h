@@ -6,6 +6,7 @@
 #include "engine/card.h"
 #include "engine/host.h"
 #include "engine/span.h"
+#include "engine/vendor.h"
 
 enum { ROUTE_CHOICES = 64, ROUTE_PLANS = 128 };
 
@@ -25,14 +26,17 @@ typedef struct route {
     _Atomic uint64_t tickets; /* a call's ticket is its number, and its turn comes when the one before ends */
     channel channel;
     host_engine host;
-    card_engine *card; /* if all members share a card */
-    span_engine *span; /* if the members are on several hosts; it then takes the host engine's place */
+    card_engine *card;     /* if one card can reach all members' buffers */
+    vendor_engine *vendor; /* if they have different cards of one vendor; it is asked first */
+    span_engine *span;     /* if the members are on several hosts; it then takes the host engine's place */
     tutti_comm *comm;
     bool logs;
     bool plain;        /* all members are on this host's CPUs, and nothing is traced */
     unsigned patience; /* for the host engine */
     choice *choices[ROUTE_CHOICES];
     unsigned replaced;
+    host_recipe talk; /* for the vendor engine's */
+    uint64_t talks;
     compiled_plan *plans; /* the most recently used first */
 } route;
 
@@ -74,5 +78,9 @@ tutti_status route_choose(route *r, const request *call, fingerprint key, choice
 tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding);
 tutti_status route_span_program(route *r, const request *call, const choice *c, span_program **program);
 tutti_status route_card_program(route *r, const request *call, const choice *c, card_program **program);
+
+/* Starts a small collective of the vendor engine's, within the current call, on the host or the span engine.
+ */
+tutti_status route_start_talk(route *r, const request *talk);
 
 #endif

@@ -59,6 +59,9 @@ struct device_backend {
     /* Without these, the device's streams are host queues. */
     const stream_ops *streams;
 
+    /* Without this, data between its devices goes through the host. */
+    const struct vendor_library *vendor;
+
     /* Without these, the device runs no kernel source. */
     const kernel_ops *kernels;
 };

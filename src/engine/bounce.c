@@ -8,7 +8,9 @@ tutti_status bounce_open(bounce *b, tutti_device *device, tutti_device *home, si
         return TUTTI_OK;
     if (!b->stream)
         TRY(tutti_stream_create(device, &b->stream));
-    TRY(tutti_malloc(home, bytes, &memory));
+    /* A system may limit what is pinned. */
+    if (home != device_cpu() || tutti_malloc_pinned(device, bytes, &memory))
+        TRY(tutti_malloc(home, bytes, &memory));
     b->memory = memory;
     b->bytes = bytes;
     return TUTTI_OK;
@@ -37,24 +39,33 @@ size_t bounce_offset(const request *r, int size, plan_buffer buffer, int block, 
     return ((buffer == PLAN_OUTPUT ? most_blocks(r, size, PLAN_INPUT) : 0) + (size_t)block) * window;
 }
 
-tutti_status bounce_move(const bounce *b, const request *r, const channel *ch, plan_buffer buffer,
-                         size_t start, size_t window)
+tutti_status bounce_queue(const bounce *b, const request *r, const channel *ch, plan_buffer buffer,
+                          bounce_span span)
 {
     size_t element = dtype_table[r->dtype].bytes;
     int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
-    tutti_status status = TUTTI_OK;
 
-    for (int block = 0; block < blocks && !status; block++) {
+    for (int block = 0; block < blocks; block++) {
         size_t bytes =
-            span_within(request_block_length(r, ch, ch->self, buffer, block), start, window) * element;
+            span_within(request_block_length(r, ch, ch->self, buffer, block), span.start, span.most) *
+            element;
         if (bytes == 0)
             continue;
-        char *theirs =
-            r->buffers[buffer] + (request_block_offset(r, ch, ch->self, buffer, block) + start) * element;
-        char *ours = b->memory + bounce_offset(r, ch->size, buffer, block, window) * element;
-        status = buffer == PLAN_INPUT ? tutti_memcpy(ours, theirs, bytes, b->stream)
-                                      : tutti_memcpy(theirs, ours, bytes, b->stream);
+        char *theirs = r->buffers[buffer] +
+                       (request_block_offset(r, ch, ch->self, buffer, block) + span.start) * element;
+        char *ours =
+            b->memory + (bounce_offset(r, ch->size, buffer, block, span.stride) + span.offset) * element;
+        TRY(buffer == PLAN_INPUT ? tutti_memcpy(ours, theirs, bytes, b->stream)
+                                 : tutti_memcpy(theirs, ours, bytes, b->stream));
     }
+    return TUTTI_OK;
+}
+
+tutti_status bounce_move(const bounce *b, const request *r, const channel *ch, plan_buffer buffer,
+                         size_t start, size_t window)
+{
+    tutti_status status = bounce_queue(b, r, ch, buffer, (bounce_span){start, window, window, 0});
     tutti_status waited = tutti_stream_wait(b->stream);
+
     return status ? status : waited;
 }

@@ -1,5 +1,8 @@
 #include "engine/card.h"
 
+#include <string.h>
+
+#include "base/log.h"
 #include "transport/mismatch.h"
 
 /* A change of launcher costs the card a switch of contexts, of about 200 us. So the last launcher gives its
@@ -10,9 +13,28 @@
 /* A stream that has run a kernel meanwhile is back in the compute queue. */
 enum { NUDGE_CALLS = 32 };
 
+static const member_facts *facts_of(const card_engine *e, int member)
+{
+    return &e->channel->team->shared->members[channel_rank(e->channel, member)].facts;
+}
+
 static uint64_t process_of(const card_engine *e, int member)
 {
-    return e->channel->team->shared->members[channel_rank(e->channel, member)].facts.process;
+    return facts_of(e, member)->process;
+}
+
+static void survey(card_engine *e)
+{
+    bool has_guests = false;
+    int first_card = -1;
+
+    for (int member = e->channel->size; member-- > 0;) {
+        const member_facts *facts = facts_of(e, member);
+        has_guests |= facts->host_only;
+        first_card = facts->host_only ? first_card : member;
+        e->reaches_out |= memcmp(facts->card, e->device->uuid, sizeof facts->card) != 0;
+    }
+    e->patron = has_guests ? first_card : -1;
 }
 
 tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *device)
@@ -23,6 +45,7 @@ tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *de
                             .board = (card_board *)(ch->extra + card_flags_bytes(ch->size)),
                             .freed_cursor = cuda_ipc_freed_cursor(),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
+    survey(engine);
     for (; engine->peers_retained < ch->size; engine->peers_retained++) {
         int member = engine->peers_retained;
         TRY(cuda_ipc_peer_retain(process_of(engine, member)));
@@ -44,6 +67,7 @@ void card_engine_close(card_engine *engine)
         cuda_ipc_peer_release(process_of(engine, member));
     if (engine->verdicts)
         memory_release(engine->device, engine->verdicts, CHANNEL_DEPTH * sizeof(uint64_t));
+    card_guests_close(&engine->guests, engine->device);
     bounce_close(&engine->bounce);
 }
 
@@ -74,55 +98,10 @@ static bool arrive(card_engine *e)
     return last;
 }
 
-void card_engine_refuse(card_engine *engine)
+void card_engine_skip(card_engine *engine)
 {
-    card_post_of(engine, engine->channel->self)->kind = POST_REFUSED;
+    card_post_of(engine, engine->channel->self)->kind = POST_ABSENT;
     arrive(engine);
-}
-
-static tutti_status attach(card_engine *e)
-{
-    uint64_t address;
-
-    TRY(cuda_host_register(e->device, e->flags, card_flags_bytes(e->channel->size), &address));
-    tutti_status status = card_supervise(e);
-    if (status)
-        cuda_host_unregister(e->device, e->flags);
-    else
-        e->flags_address = address;
-    return status;
-}
-
-static tutti_status describe_staging(card_engine *e, card_post *post)
-{
-    TRY(bounce_open(&e->bounce, e->device, e->device, e->channel->scratch_bytes / 2));
-    if (!cuda_ipc_export(e->device, e->bounce.memory, &post->buffers[0].allocation))
-        return error_set(TUTTI_ERR_DEVICE, "%s can't share memory between processes", e->device->info.name);
-    post->buffers[0].address = (uintptr_t)e->bounce.memory;
-    post->buffers[1] = post->buffers[0];
-    return TUTTI_OK;
-}
-
-static tutti_status describe_buffers(card_engine *e)
-{
-    const request *r = e->request;
-    card_post *post = card_post_of(e, e->channel->self);
-    bool direct = r->stream || r->on_device[PLAN_INPUT] || r->on_device[PLAN_OUTPUT];
-
-    if (!e->flags_address)
-        TRY(attach(e));
-    post->kind = direct ? POST_DIRECT : POST_HOST;
-    for (int i = PLAN_INPUT; i <= PLAN_OUTPUT && direct; i++) {
-        post->buffers[i].address = (uintptr_t)r->buffers[i];
-        if (r->buffers[i] &&
-            !(r->on_device[i] && cuda_ipc_export(e->device, r->buffers[i], &post->buffers[i].allocation)))
-            post->kind = POST_STAGED;
-    }
-    e->staged = post->kind != POST_DIRECT;
-    if (e->staged)
-        TRY(describe_staging(e, post));
-    card_exchange_freed(e);
-    return TUTTI_OK;
 }
 
 static bool others_arrived(const card_engine *e)
@@ -149,6 +128,16 @@ static cuda_flag_step own_ready_step(const card_engine *e)
 
     return card_flag_step(e, CUDA_FLAG_WRITE, card_ready(e, ch->call, ch->self),
                           card_mark(ch->call, ALL_CHUNKS));
+}
+
+static void post_among_guests(card_engine *e)
+{
+    const channel *ch = e->channel;
+
+    card_raise(card_ready(e, ch->call, ch->self), card_mark(ch->call, ALL_CHUNKS));
+    slot_of(e)->last_arrival = e->patron;
+    arrive(e);
+    e->posted = e->ready_queued = true;
 }
 
 /* A launcher may rely on a flag only if it is already on its way, so the flag is queued before the post. One
@@ -191,17 +180,17 @@ static bool all_posted(const card_engine *e, blocker *blocked)
 static tutti_status read_posts(card_engine *e, card_outcome *outcome)
 {
     channel *ch = e->channel;
-    int on_host = 0;
+    int count[POST_ABSENT + 1] = {0};
 
-    e->any_staged = false;
     for (int member = 0; member < ch->size; member++) {
         const card_post *theirs = card_post_of(e, member);
         if (theirs->chain != ch->chain)
             return mismatch_report(ch);
-        on_host += theirs->kind == POST_HOST;
-        e->any_staged |= theirs->kind != POST_DIRECT;
+        count[theirs->kind]++;
     }
-    outcome->on_host = on_host == ch->size;
+    e->any_staged = e->patron < 0 && count[POST_DIRECT] < ch->size;
+    outcome->on_host =
+        e->patron < 0 ? count[POST_HOST] == ch->size : count[POST_STAGED] || !count[POST_DIRECT];
     if (request_is_exchange(e->request))
         TRY(mismatch_check_exchange(ch, ch->call));
     size_t longest = size_max(request_longest_block(e->request, ch), 1);
@@ -210,6 +199,35 @@ static tutti_status read_posts(card_engine *e, card_outcome *outcome)
     if (e->chunks >= ALL_CHUNKS)
         return error_set(TUTTI_ERR_UNSUPPORTED, "the buffers are too large to stage; raise TUTTI_SCRATCH");
     return TUTTI_OK;
+}
+
+/* Only the patron can find out whether its card reaches the guests' memory. */
+static void rule(card_engine *e)
+{
+    const channel *ch = e->channel;
+
+    card_guests_sweep(&e->guests, e->device);
+    e->launches = !card_attach(e) && !card_map_posts(e);
+    if (!e->launches && !e->warned) {
+        log_write(LOG_WARN, "rank %d on \"%s\" stages its buffers: %s", ch->team->rank, ch->team->terms.name,
+                  tutti_last_error());
+        e->warned = true;
+    }
+    slot_of(e)->ruling = 2 * ch->call + !e->launches;
+    team_notify(ch->team);
+}
+
+static bool ruling_came(card_engine *e, blocker *blocked, card_outcome *outcome)
+{
+    channel *ch = e->channel;
+
+    if (ch->self == e->patron)
+        rule(e);
+    uint64_t ruling = slot_of(e)->ruling;
+    *blocked = (blocker){
+        .channel = ch, .call = ch->call, .member = e->patron, .word = &slot_of(e)->ruling, .seen = ruling};
+    outcome->on_host = ruling == 2 * ch->call + 1;
+    return ruling / 2 == ch->call;
 }
 
 static int unready_peer(const card_engine *e)
@@ -264,13 +282,18 @@ static tutti_status stage(card_engine *e, plan_buffer buffer)
     return TUTTI_OK;
 }
 
+static bool waits_on_host(const card_engine *e)
+{
+    return e->staged || e->patron >= 0 || !e->request->stream;
+}
+
 /* Where the call ends for the host: at once if it is on a stream, else with the kernel. */
 static bool call_ended(card_engine *e, card_outcome *outcome)
 {
     uint64_t call = e->channel->call;
     const _Atomic uint64_t *done = &e->flags->done[call % CHANNEL_DEPTH].value;
 
-    if (e->staged || !e->request->stream)
+    if (waits_on_host(e))
         return *done >= call;
     if (e->shares_process && slot_of(e)->launched < call)
         return false;
@@ -314,14 +337,19 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
     case CARD_CLAIM_SLOT:
         if (!card_slot_settled(e, call))
             return wait_for_card(e, call - CHANNEL_DEPTH, blocked);
-        *status = describe_buffers(e);
+        *status = card_describe_buffers(e);
         break;
     case CARD_DRAIN:
-        *status = e->staged ? stream_poll(e->device, e->request->stream, &idle) : TUTTI_OK;
+        if (e->staged || (e->patron >= 0 && e->device != device_cpu()))
+            *status = stream_poll(e->device, e->request->stream, &idle);
         if (!idle)
             return wait_for_member(e, e->channel->self, blocked);
         break;
     case CARD_LINGER:
+        if (e->patron >= 0) {
+            post_among_guests(e);
+            break;
+        }
         if (should_linger(e))
             return wait_for_card(e, call, blocked);
         *status = post(e);
@@ -330,6 +358,12 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
         if (!all_posted(e, blocked))
             return PHASE_BLOCKED;
         *status = read_posts(e, outcome);
+        if (outcome->on_host)
+            return PHASE_LAST;
+        break;
+    case CARD_AWAIT_RULING:
+        if (e->patron >= 0 && !ruling_came(e, blocked, outcome))
+            return PHASE_BLOCKED;
         if (outcome->on_host)
             return PHASE_LAST;
         break;
@@ -349,9 +383,7 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
     case CARD_AWAIT_END:
         if (!call_ended(e, outcome))
             return wait_for_card(e, call, blocked);
-        *status = card_cancelled(e, call) && (e->staged || !e->request->stream)
-                      ? team_failure(e->channel->team)
-                      : TUTTI_OK;
+        *status = card_cancelled(e, call) && waits_on_host(e) ? team_failure(e->channel->team) : TUTTI_OK;
         return PHASE_LAST;
     }
     return move_to(e, e->phase + 1);
@@ -379,7 +411,7 @@ void card_engine_probe(card_engine *engine)
      */
     if (engine->phase == CARD_AWAIT_END)
         card_hand_over(engine, NULL);
-    if (stream_poll(engine->device, engine->request->stream, &idle))
+    if (engine->device != device_cpu() && stream_poll(engine->device, engine->request->stream, &idle))
         card_fault(engine);
 }
 

@@ -1,4 +1,5 @@
-/* The device engine, for ranks that share a card.
+/* The device engine, for ranks whose buffers one card can reach: they share it, or have cards with peer
+ * access.
  *
  * Each rank posts its buffers, and its stream raises a flag when it gets there. The rank that posts last
  * knows everything, so it queues one kernel for all on its own stream, behind waits for those flags; the
@@ -7,12 +8,16 @@
  * lazily loaded kernel that is itself waiting for a held stream.
  *
  * Ranks of one process hold no stream before the kernel is queued, since streams of one context may share a
- * hardware queue. They, and ranks that stage, wait on the host. */
+ * hardware queue. They, and ranks that stage, wait on the host.
+ *
+ * CPU ranks may take part as guests, with buffers in pinned memory. Then all members wait on the host, and
+ * the first that has a card launches, or rules that the host engine must take the call. */
 #ifndef ENGINE_CARD_H
 #define ENGINE_CARD_H
 
 #include "engine/bounce.h"
 #include "engine/card_board.h"
+#include "engine/card_guests.h"
 #include "engine/card_program.h"
 #include "transport/stall.h"
 
@@ -21,6 +26,7 @@ typedef enum {
     CARD_DRAIN,
     CARD_LINGER,
     CARD_AWAIT_POSTS,
+    CARD_AWAIT_RULING,
     CARD_STAGE_IN,
     CARD_LAUNCH,
     CARD_STAGE_OUT,
@@ -39,7 +45,10 @@ typedef struct card_engine {
     card_flags *flags;
     card_board *board;
     uint64_t flags_address; /* on the card; 0 until the first call that needs it */
-    bool shares_process, has_launched;
+    bool shares_process, has_launched, warned;
+    bool reaches_out; /* some buffers lie beyond the launcher's card */
+    int patron;       /* with guests, the member that launches; else -1 */
+    card_guests guests;
     int peers_retained;
     bounce bounce;
     void *verdicts; /* on the card: a word for each slot's kernels */
@@ -65,7 +74,7 @@ typedef struct card_engine {
 
 /* What is left to do for a call that is done on the host. */
 typedef struct {
-    bool on_host; /* all ranks passed host memory: run it on the host engine */
+    bool on_host; /* no kernel serves it: run it on the host engine */
     /* Unless `address` is 0, the call's stream must wait for this. A group does so only after it has posted
      * all its calls, or the wait would hold up its later flags. */
     cuda_flag_step hold;
@@ -80,7 +89,9 @@ void card_engine_close(card_engine *engine);
 
 /* For the call that the channel has just started. A stream in the request is the card's. */
 void card_engine_start(card_engine *engine, card_program *program, const request *r);
-void card_engine_refuse(card_engine *engine);
+
+/* In place of that, for a call that is refused or that all members give to another engine. */
+void card_engine_skip(card_engine *engine);
 
 /* `alone`: the caller has no unposted call on another channel. Otherwise a kernel is queued only once it can
  * run, lest it block the one that a peer's stream needs first. */
@@ -122,7 +133,14 @@ static inline bool card_cancelled(const card_engine *e, uint64_t call)
     return from != 0 && from <= call;
 }
 
+/* card_post.c. The first lets the card reach the flags, once. */
+tutti_status card_attach(card_engine *e);
+tutti_status card_describe_buffers(card_engine *e);
+
 /* card_launch.c */
+
+/* Makes all that was posted reachable from this member's card. */
+tutti_status card_map_posts(card_engine *e);
 cuda_flag_step card_flag_step(const card_engine *e, cuda_flag_kind kind, const _Atomic uint64_t *word,
                               uint64_t value);
 tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_t gate_steps);

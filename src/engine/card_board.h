@@ -4,6 +4,7 @@
 #define ENGINE_CARD_BOARD_H
 
 #include "device/cuda/ipc.h"
+#include "device/shareable.h"
 #include "transport/channel.h"
 
 enum { CARD_MOST_RANKS = 128, CARD_FREED_IDS = 63 };
@@ -34,7 +35,8 @@ typedef enum {
     POST_STAGED, /* it can't, so the rank moves them through memory that it can */
     POST_HOST,   /* staged too, unless all ranks' buffers are host memory: then the host engine takes the call
                   */
-    POST_REFUSED
+    POST_PINNED, /* among guests: direct, and none of them is on a card */
+    POST_ABSENT  /* the call is refused, or another engine takes it */
 } post_kind;
 
 typedef struct {
@@ -43,7 +45,11 @@ typedef struct {
     post_kind kind;
     struct {
         uint64_t address; /* 0 for none */
-        cuda_export allocation;
+        bool pinned;
+        union {
+            cuda_export allocation;
+            shareable_extent extent; /* if it is pinned */
+        };
     } buffers[2];
 } card_post;
 
@@ -53,6 +59,7 @@ typedef struct {
         launcher; /* call * CARD_MOST_RANKS + member, while that member may have kernels queued */
     _Atomic int32_t last_arrival;
     _Atomic uint64_t launched; /* the call, once all its kernels are queued */
+    _Atomic uint64_t ruling;   /* with guests: twice the call, plus one if the host engine is to take it */
 } card_slot;
 
 typedef struct {

@@ -99,6 +99,7 @@ tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dt
     batch->task_words = task_words(routine);
     batch->capacity = table_capacity(routine);
     batch->tasks = batch->gate_steps = 0;
+    batch->reaches_out = false;
     batch->table.cancelled_from = batch->table.verdict = batch->table.call = 0;
     batch->table.ranks = (uint64_t)routine->shapes[0].sources;
     return TUTTI_OK;
@@ -148,13 +149,14 @@ static tutti_status launch_table(card_batch *batch, size_t blocks, bool prefetch
 }
 
 /* The card's memory idles while flags go round, so sources that fit its cache are fetched meanwhile. The
- * cache is coherent: a source that its owner is still writing only wastes the fetch. */
+ * cache is coherent with that memory alone: a source that its owner is still writing only wastes the fetch.
+ */
 static tutti_status pass_gate(card_batch *batch, size_t source_bytes)
 {
     size_t steps = batch->gate_steps, cache = cuda_prefetch_capacity(batch->device);
 
     batch->gate_steps = 0;
-    if (steps > 1 && source_bytes > cache / 8 && source_bytes <= cache / 4 * 3)
+    if (steps > 1 && !batch->reaches_out && source_bytes > cache / 8 && source_bytes <= cache / 4 * 3)
         TRY(launch_table(batch, divide_up((size_t)batch->device->info.compute_units - 1, batch->tasks),
                          true));
     return steps ? cuda_flag_steps(batch->device, batch->stream, batch->gate, steps) : TUTTI_OK;

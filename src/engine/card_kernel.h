@@ -39,6 +39,7 @@ typedef struct {
     size_t task_words, capacity, tasks;
     const cuda_flag_step *gate; /* queued before the first kernel */
     size_t gate_steps;
+    bool reaches_out; /* some operands are host memory or another card's */
     struct {
         /* The address of a host word, or 0. If the word is from 1 to `call` the kernel writes nothing. */
         uint64_t cancelled_from;

@@ -5,7 +5,7 @@
 enum { PIECE_ALIGNMENT = 512 };
 
 typedef struct {
-    const card_engine *engine;
+    card_engine *engine;
     uint64_t bases[CARD_MOST_RANKS][2]; /* of each member's buffers, in this process */
     size_t piece;                       /* elements */
 } launch_map;
@@ -42,18 +42,29 @@ void card_exchange_freed(card_engine *e)
 
 static tutti_status map_buffers(launch_map *map)
 {
-    const card_engine *e = map->engine;
+    card_engine *e = map->engine;
 
+    e->has_launched = true;
     for (int member = 0; member < e->channel->size; member++) {
         const card_post *post = card_post_of(e, member);
         for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++) {
-            map->bases[member][i] = 0;
-            if (post->buffers[i].address)
-                TRY(cuda_ipc_import(e->device, &post->buffers[i].allocation, post->buffers[i].address,
-                                    &map->bases[member][i]));
+            uint64_t address = post->buffers[i].address, *base = &map->bases[member][i];
+            *base = 0;
+            if (address)
+                TRY(post->buffers[i].pinned
+                        ? card_guests_reach(&e->guests, e->device, &post->buffers[i].extent, address, base)
+                        : cuda_ipc_import(e->device, &post->buffers[i].allocation, address, base));
         }
     }
     return TUTTI_OK;
+}
+
+tutti_status card_map_posts(card_engine *e)
+{
+    launch_map map;
+
+    map.engine = e;
+    return map_buffers(&map);
 }
 
 static uint64_t address_of(const launch_map *map, const plan_slice *slice)
@@ -62,7 +73,7 @@ static uint64_t address_of(const launch_map *map, const plan_slice *slice)
     const request *r = e->request;
     int block = (int)(slice->index / e->program->pieces);
     size_t start =
-        card_post_of(e, slice->rank)->kind == POST_DIRECT
+        !e->any_staged || card_post_of(e, slice->rank)->kind == POST_DIRECT
             ? request_block_offset(r, e->channel, slice->rank, slice->buffer, block) + e->chunk * e->window
             : bounce_offset(r, e->channel->size, slice->buffer, block, e->window);
 
@@ -120,10 +131,10 @@ static tutti_status launch_tasks(card_engine *e, tutti_stream *stream, const cud
     map.engine = e;
     map.piece =
         round_up(divide_up(e->window, program->pieces), PIECE_ALIGNMENT / dtype_table[r->dtype].bytes);
-    e->has_launched = true;
     TRY(card_batch_begin(&batch, &program->routine, r->dtype, r->op, e->device, stream));
     TRY(map_buffers(&map));
     TRY(make_verdicts(e));
+    batch.reaches_out = e->reaches_out;
     batch.gate = gate;
     batch.gate_steps = gate_steps;
     batch.table.call = e->channel->call;

@@ -18,7 +18,12 @@ typedef struct {
 
 void host_engine_close(host_engine *engine)
 {
-    bounce_close(&engine->bounce);
+    conveyor_close(&engine->conveyor);
+}
+
+void host_engine_abandon(host_engine *engine)
+{
+    conveyor_abandon(&engine->conveyor);
 }
 
 /* One round of the running call. */
@@ -51,9 +56,11 @@ static ALWAYS_INLINE void view_round(const host_engine *e, size_t round, bool br
     view->bases[PLAN_SCRATCH] = view->frame = frame_of(e, round);
     view->swapped = false;
     for (int buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++)
-        view->bases[buffer] = !brief && recipe->staged[buffer] ? (uintptr_t)e->bounce.memory
-                                                               : (uintptr_t)e->request->buffers[buffer] +
-                                                                     view->start * recipe->element_bytes;
+        view->bases[buffer] =
+            !brief && recipe->staged[buffer]
+                ? (uintptr_t)e->conveyor.bounce.memory +
+                      conveyor_offset(&recipe->staging, round) * recipe->element_bytes
+                : (uintptr_t)e->request->buffers[buffer] + view->start * recipe->element_bytes;
     /* A relay's slots stay in the frames of its last rounds, which no later call can take too early. */
     if (!brief && recipe->relay) {
         size_t rounds_left = recipe->rounds - 1 - round;
@@ -182,18 +189,26 @@ static ALWAYS_INLINE void warm_later_frame(const host_engine *e, size_t round)
     }
 }
 
-/* Called before a round for the input, and after it for the output. False if the team has failed. */
-static bool stage_window(host_engine *e, plan_buffer buffer)
+static bool is_staged(const host_recipe *recipe)
 {
-    size_t window = e->recipe->window;
-    tutti_status status = bounce_open(&e->bounce, e->device, device_cpu(), e->tuning.bounce_bytes);
+    return recipe->staged[PLAN_INPUT] || recipe->staged[PLAN_OUTPUT];
+}
 
-    if (!status && e->recipe->staged[buffer])
-        status = bounce_move(&e->bounce, e->request, e->channel, buffer, e->beat * window, window);
-    e->window_staged = buffer == PLAN_INPUT;
-    if (status)
-        channel_fail(e->channel, status);
-    return !status;
+/* These two surround each round of a staged call. False if the team has failed. */
+static bool admit(host_engine *e, size_t round)
+{
+    tutti_status status = conveyor_open(&e->conveyor, e->device, e->tuning.bounce_bytes);
+
+    if (!status)
+        status = conveyor_admit(&e->conveyor, &e->recipe->staging, e->request, e->channel, round);
+    return !status || !channel_fail(e->channel, status);
+}
+
+static bool retire(host_engine *e, size_t round)
+{
+    tutti_status status = conveyor_retire(&e->conveyor, &e->recipe->staging, e->request, e->channel, round);
+
+    return !status || !channel_fail(e->channel, status);
 }
 
 static void trace_stage(const host_engine *e, uint32_t level, size_t round)
@@ -213,13 +228,12 @@ static ALWAYS_INLINE run_result run_round(host_engine *e, bool brief, unsigned p
 {
     const host_recipe *recipe = e->recipe;
     size_t number = brief ? 0 : e->beat;
-    bool staged = !brief && (recipe->staged[PLAN_INPUT] || recipe->staged[PLAN_OUTPUT]),
-         traced = !brief && e->track.lane;
+    bool staged = !brief && is_staged(recipe), traced = !brief && e->track.lane;
     const program_stage *first = recipe->stages + e->stage, *end = recipe->stages + recipe->stage_count;
 
     if (!frame_free(e, number, blocked))
         return RUN_BLOCKED;
-    if (staged && !e->window_staged && !stage_window(e, PLAN_INPUT))
+    if (staged && !admit(e, number))
         return RUN_FAILED;
     round_view round;
     view_round(e, number, brief, &round);
@@ -241,7 +255,7 @@ static ALWAYS_INLINE run_result run_round(host_engine *e, bool brief, unsigned p
     if (recipe->hears_all)
         e->peers_rounds = size_max(e->peers_rounds, e->rounds + number);
     e->stage = 0;
-    return !staged || stage_window(e, PLAN_OUTPUT) ? RUN_DONE : RUN_FAILED;
+    return !staged || retire(e, number) ? RUN_DONE : RUN_FAILED;
 }
 
 static run_result run_in_turn(host_engine *e, unsigned patience, blocker *blocked)
@@ -396,11 +410,15 @@ static run_result run_overlapped(host_engine *e, unsigned patience, blocker *blo
         }
         if (e->beat < recipe->rounds && !frame_free(e, e->beat, blocked))
             return stuck;
+        if (is_staged(recipe) && e->beat < recipe->rounds && !admit(e, e->beat))
+            return RUN_FAILED;
         if (e->track.lane)
             trace_stage(e, recipe->levels - 1, e->beat);
         run_beat(e);
         if (e->track.lane)
             trace_end(e->track);
+        if (is_staged(recipe) && e->beat + 1 >= recipe->levels && !retire(e, e->beat + 1 - recipe->levels))
+            return RUN_FAILED;
         e->stage = 0;
         stuck = RUN_MOVED;
         /* A sender that never has to wait must still notice an abort. */

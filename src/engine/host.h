@@ -3,7 +3,6 @@
 #define ENGINE_HOST_H
 
 #include "base/trace.h"
-#include "engine/bounce.h"
 #include "engine/host_recipe.h"
 
 /* To write a line that a distant core has read is several times slower than to send it through memory, and
@@ -19,7 +18,6 @@ typedef struct {
     tutti_device *device;
     host_tuning tuning;
     trace_track track;
-    bounce bounce;
     uint64_t rounds;       /* that this member finished before the running call */
     uint64_t peers_rounds; /* that all other members are known to have finished */
     bypass_trial bypass;
@@ -28,10 +26,13 @@ typedef struct {
     const request *request;
     size_t beat;
     uint32_t stage, wait;
-    bool window_staged;
+    conveyor conveyor;
 } host_engine;
 
 void host_engine_close(host_engine *engine);
+
+/* After the team has failed in the running call: returns once no copy can touch this rank's buffers. */
+void host_engine_abandon(host_engine *engine);
 
 /* For the call that the channel has just started. The recipe and the request must last until it is done. */
 static inline void host_engine_start(host_engine *engine, const host_recipe *recipe, const request *r)

@@ -3,8 +3,6 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "engine/bounce.h"
-
 #define FLAG_BYTES sizeof(uint64_t)
 #define SMALLEST_FRAME (2 * CACHE_LINE)
 #define LEAST_DEPTH ((size_t)4)
@@ -17,9 +15,6 @@
 /* Long enough to pay for a call, and short enough for the processor to see the next loop's misses. */
 #define TILE_BYTES ((size_t)512)
 #define PAGE_BYTES (4 * KIB)
-
-/* Beyond this a call's output leaves the caches before anyone reads it. */
-#define STREAMING_BYTES (12 * MIB)
 
 /* Where a frame keeps its signals and its slots. */
 typedef struct {
@@ -56,8 +51,10 @@ static size_t longest_piece(const host_program *program, const request *r, const
                        : 0;
 
     if (tuning->bounce_bytes)
-        piece = size_min(piece, bounce_window(r, ch->size, tuning->bounce_bytes) / program->pieces);
-    else if (!tuning->crowded)
+        piece = size_min(piece,
+                         conveyor_longest_window(r, ch->size, tuning->bounce_bytes, line * program->pieces) /
+                             program->pieces);
+    if (!tuning->crowded)
         piece = size_min(piece, (r->count * element >= STREAMING_BYTES / 2 ? 2 : 1) * PIECE_BYTES / element);
     return piece / line * line;
 }
@@ -65,21 +62,7 @@ static size_t longest_piece(const host_program *program, const request *r, const
 tutti_status host_recipe_check(const host_program *program, const request *r, const channel *ch,
                                const host_tuning *tuning)
 {
-    if (longest_piece(program, r, ch, tuning) == 0)
-        return error_set(TUTTI_ERR_UNSUPPORTED,
-                         "the algorithm needs %u scratch slots on %d ranks; raise TUTTI_SCRATCH",
-                         program->most_slots, ch->size);
-    return TUTTI_OK;
-}
-
-/* Rounds are made equal, rather than full. */
-static void cut_rounds(host_recipe *recipe, const host_program *program, size_t longest_block, size_t most)
-{
-    recipe->rounds = size_max(1, divide_up(longest_block, most * program->pieces));
-    recipe->piece = divide_up(longest_block, recipe->rounds * program->pieces);
-    if (recipe->rounds * program->pieces > 1)
-        recipe->piece = round_up(recipe->piece, CACHE_LINE / recipe->element_bytes);
-    recipe->window = recipe->piece * program->pieces;
+    return longest_piece(program, r, ch, tuning) ? TUTTI_OK : request_refuse_slots(program->most_slots, ch);
 }
 
 static frame_layout lay_out_frame(host_recipe *recipe, const host_program *program, const request *r,
@@ -163,9 +146,10 @@ static recipe_place place_of(const binder *b, const program_operand *operand)
         return (recipe_place){slot_offset(b, slice, operand),
                               slot_offset(b, recipe->relay ? &operand->twin : slice, operand), buffer};
     int block = (int)(slice->index / b->program->pieces);
-    size_t start = recipe->staged[buffer]
-                       ? bounce_offset(b->request, b->channel->size, buffer, block, recipe->window)
-                       : request_block_offset(b->request, b->channel, slice->rank, buffer, block);
+    size_t start =
+        recipe->staged[buffer]
+            ? bounce_offset(b->request, b->channel->size, buffer, block, conveyor_stride(&recipe->staging))
+            : request_block_offset(b->request, b->channel, slice->rank, buffer, block);
     size_t offset = (start + slice->index % b->program->pieces * recipe->piece) * recipe->element_bytes;
     return (recipe_place){offset, offset, buffer};
 }
@@ -291,7 +275,6 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
                               const channel *ch, const host_tuning *tuning)
 {
     size_t longest_block = request_longest_block(r, ch);
-    size_t output_blocks = (size_t)block_count(request_shape(r, PLAN_OUTPUT), ch->self, ch->size, r->root);
 
     TRY(reserve(recipe, program));
     recipe->element_bytes = dtype_table[r->dtype].bytes;
@@ -301,13 +284,18 @@ tutti_status host_recipe_bind(host_recipe *recipe, const host_program *program, 
     recipe->hears_all = program->hears_all;
     recipe->staged[PLAN_INPUT] = r->on_device[PLAN_INPUT];
     recipe->staged[PLAN_OUTPUT] = r->on_device[PLAN_OUTPUT];
-    recipe->streaming = !program->reads_output && !recipe->staged[PLAN_OUTPUT] &&
-                        output_blocks * longest_block * recipe->element_bytes >= STREAMING_BYTES;
-    cut_rounds(recipe, program, longest_block, size_max(1, longest_piece(program, r, ch, tuning)));
+    recipe->streaming = !program->reads_output && request_output_streams(r, ch, longest_block);
+    request_cut_rounds(r, longest_block, program->pieces, size_max(1, longest_piece(program, r, ch, tuning)),
+                       &recipe->rounds, &recipe->piece);
+    recipe->window = recipe->piece * program->pieces;
 
     binder b = {recipe, program, r, ch, lay_out_frame(recipe, program, r, ch)};
     /* All members must decide alike: one that overlaps rounds could wait for ever for one that does not. */
-    recipe->overlapped = recipe->rounds > 1 && program->levels <= recipe->depth && !tuning->bounce_bytes;
+    recipe->overlapped = recipe->rounds > 1 && program->levels <= recipe->depth;
+    if (tuning->bounce_bytes) {
+        recipe->staging = conveyor_cut(r, ch->size, tuning->bounce_bytes, recipe->rounds, recipe->window);
+        recipe->overlapped &= program->levels <= conveyor_reach(&recipe->staging);
+    }
     recipe->relay = recipe->overlapped && !b.layout.packed ? program->relay : 0;
     uint32_t ops = bind_stages(&b);
     recipe->relay_loop = recipe->relay && ops == 3 ? find_relay_loop(recipe) : NULL;

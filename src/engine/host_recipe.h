@@ -8,6 +8,7 @@
 #define ENGINE_HOST_RECIPE_H
 
 #include "device/cpu/reduce.h"
+#include "engine/conveyor.h"
 #include "engine/host_program.h"
 #include "engine/request.h"
 
@@ -59,7 +60,8 @@ typedef struct {
     recipe_signal *signals;
     void **pointers;
     bool *wide;
-    size_t capacity; /* of the one allocation that holds the arrays, which starts at `ops` */
+    conveyor_shape staging; /* if a member may have to stage its buffers */
+    size_t capacity;        /* of the one allocation that holds the arrays, which starts at `ops` */
 } host_recipe;
 
 /* Refuses a plan whose smallest frame would not fit the channel's scratch. */

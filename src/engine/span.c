@@ -270,7 +270,8 @@ static void queue_copies(span_engine *e, size_t round, plan_buffer buffer)
 
     e->status = bounce_open(b, e->device, device_cpu(), e->bounce_bytes);
     if (!e->status && e->request->on_device[buffer])
-        e->status = bounce_move(b, e->request, e->channel, buffer, round * window, window);
+        e->status =
+            bounce_queue(b, e->request, e->channel, buffer, (bounce_span){round * window, window, window, 0});
 }
 
 static bool copies_done(span_engine *e, size_t round)

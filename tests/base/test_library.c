@@ -50,12 +50,23 @@ static void a_file_that_is_no_library_gives_the_loaders_words(void **state)
                  "(/dev/null: ");
 }
 
+static void tuttis_own_stand_in_is_passed_over(void **state)
+{
+    static library marked = LIBRARY("maths", "install it", symbols, &maths);
+
+    (void)state;
+    marked.own_marker = "cbrt";
+    assert_fails(library_load(&marked, (const char *const[]){"libm.so.6", NULL}), TUTTI_ERR_UNSUPPORTED,
+                 "libm.so.6 is Tutti's own");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_first_file_with_every_function_is_loaded),
         cmocka_unit_test(the_reason_for_an_absence_is_kept),
         cmocka_unit_test(a_file_that_is_no_library_gives_the_loaders_words),
+        cmocka_unit_test(tuttis_own_stand_in_is_passed_over),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

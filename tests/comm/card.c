@@ -1,5 +1,48 @@
 #include "card.h"
 
+#include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "device/cuda/card.h"
+
+const char *const card_each[4] = {"cuda:0", "cuda:1", "cuda:2", "cuda:3"};
+
+/* A process that has started CUDA can't fork ranks that use it. */
+int card_count(void)
+{
+    tutti_device *device;
+    int status = 0, count = 0;
+    pid_t child = fork();
+
+    if (child == 0) {
+        while (count < (int)COUNT_OF(card_each) && !tutti_device_open(card_each[count], &device))
+            count++;
+        _exit(count);
+    }
+    waitpid(child, &status, 0);
+    return WEXITSTATUS(status);
+}
+
+void card_require_nccl(int argc, char **argv)
+{
+    const char *version;
+    int status = 1;
+
+    job_require_cuda();
+    test_require_network();
+    pid_t child = fork();
+    if (child == 0)
+        _exit(nccl_library.load(&version) != TUTTI_OK);
+    waitpid(child, &status, 0);
+    if (status) {
+        printf("skipped, for want of NCCL\n");
+        exit(77);
+    }
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+}
+
 job card_job(int size, uint64_t seed)
 {
     return (job){.size = size,

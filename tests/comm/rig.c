@@ -36,9 +36,10 @@ static void replace_slab(rig *r, memory_kind kind, size_t bytes)
 
     if (kind == MEMORY_POOL) {
         replace_in_pool(r->device, start, bytes);
-    } else if (kind == MEMORY_DEVICE) {
+    } else if (kind != MEMORY_HOST) {
         tutti_free(*start);
-        check_ok(tutti_malloc(r->device, bytes, (void **)start));
+        check_ok(
+            (kind == MEMORY_DEVICE ? tutti_malloc : tutti_malloc_pinned)(r->device, bytes, (void **)start));
     } else {
         free(*start);
         *start = bytes ? aligned_alloc(CACHE_LINE, bytes) : NULL;

@@ -7,7 +7,8 @@
 typedef enum {
     MEMORY_HOST,
     MEMORY_DEVICE,
-    MEMORY_POOL, /* a card's stream-ordered pool, which other processes can't map */
+    MEMORY_POOL,   /* a card's stream-ordered pool, which other processes can't map */
+    MEMORY_LOCKED, /* pinned */
     MEMORY_KINDS
 } memory_kind;
 

@@ -154,4 +154,5 @@ const device_backend cuda_backend = {
     .notice = card_notice,
     .identify = card_identify,
     .streams = &cuda_stream_ops,
+    .vendor = &nccl_library,
 };

@@ -7,9 +7,11 @@
 #include "device/backend.h"
 #include "device/cuda/cuda.h"
 #include "device/cuda/driver.h"
+#include "device/vendor_library.h"
 
 extern const device_backend cuda_backend;
 extern const stream_ops cuda_stream_ops;
+extern const vendor_library nccl_library;
 
 typedef struct copy_stream copy_stream;
 
@@ -19,6 +21,7 @@ typedef struct {
     int architecture; /* 90 for compute capability 9.0 */
     int cache_bytes;
     cu_context context;
+    _Atomic uint64_t peers_enabled; /* a bit for each card */
     copy_stream *spare_copy_streams;
 } cuda_card;
 
@@ -95,5 +98,8 @@ cu_result card_await_stream(cu_stream stream);
 /* ipc_export.c, ipc_import.c */
 void ipc_note_free(cu_address start);
 void ipc_tidy(void);
+
+/* ipc_peers.c. Lets the device reach what this process has allocated on card `index`. */
+tutti_status ipc_enable_peer(tutti_device *device, int index);
 
 #endif

@@ -12,6 +12,7 @@
     X(DRIVER_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                            \
     X(DRIVER_NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                 \
     X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                 \
+    X(DRIVER_PEER_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)            \
     X(CARD_BLOCK_THREADS, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)            \
     X(CARD_BLOCK_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8) \
     X(CARD_CONSTANT_BYTES, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, 9)           \
@@ -134,6 +135,8 @@ typedef struct {
     X(launch, cuLaunchKernel, cu_result,                                                                    \
       (cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, cu_stream,        \
        void **, void **))                                                                                   \
+    X(peer_possible, cuDeviceCanAccessPeer, cu_result, (int *, int, int))                                   \
+    X(peer_enable, cuCtxEnablePeerAccess, cu_result, (cu_context, unsigned))                                \
     X(ipc_export, cuIpcGetMemHandle, cu_result, (cu_ipc_handle *, cu_address))                              \
     X(ipc_open, cuIpcOpenMemHandle_v2, cu_result, (cu_address *, cu_ipc_handle, unsigned))                  \
     X(ipc_close, cuIpcCloseMemHandle, cu_result, (cu_address))

@@ -1,4 +1,5 @@
-/* Reaching the card memory of other processes on the same card. Any thread may call any of these. */
+/* Reaching the card memory of other ranks, on the same card or one with peer access. Any thread may call any
+ * of these. */
 #ifndef DEVICE_CUDA_IPC_H
 #define DEVICE_CUDA_IPC_H
 
@@ -10,17 +11,22 @@ typedef struct {
     uint64_t buffer_id; /* never used again in that process */
     uint64_t base, bytes;
     unsigned char handle[64];
+    int32_t card; /* its number in that process */
 } cuda_export;
 
 /* This process's random identity: never 0, and new after a fork. */
 uint64_t cuda_ipc_identity(void);
 
+/* Equal, in any process of a host, for cards that can all reach each other's memory; 0 for a card that has no
+ * such peer among those that this process sees. */
+uint64_t cuda_ipc_island(const tutti_device *device);
+
 /* Describes the allocation that holds `address`. False for memory that can't be shared this way: host,
  * managed, pool and virtual-memory allocations, and those of another card. */
 bool cuda_ipc_export(tutti_device *device, const void *address, cuda_export *out);
 
-/* Gives the address here of the exporter's `address`. The allocation stays mapped until it is forgotten, its
- * process is released, or an allocation that has taken its place is imported. */
+/* Gives the address on `device` of the exporter's `address`. The allocation stays mapped until it is
+ * forgotten, its process is released, or an allocation that has taken its place is imported. */
 tutti_status cuda_ipc_import(tutti_device *device, const cuda_export *exported, uint64_t address,
                              uint64_t *mapped);
 

@@ -99,7 +99,7 @@ static bool export_new(tutti_device *device, const pointer_facts *facts, cuda_ex
         exports = larger;
     }
     size_t place = place_of(facts->buffer_id);
-    *out = (cuda_export){cuda_ipc_identity(), facts->buffer_id, facts->start, facts->bytes, {0}};
+    *out = (cuda_export){cuda_ipc_identity(), facts->buffer_id, facts->start, facts->bytes, {0}, facts->card};
     memcpy(out->handle, &handle, sizeof out->handle);
     memmove(&exports[place + 1], &exports[place], (export_count - place) * sizeof *exports);
     exports[place] = *out;

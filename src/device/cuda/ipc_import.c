@@ -41,14 +41,21 @@ static size_t place_of(uint64_t process, uint64_t buffer_id)
     return low;
 }
 
-static mapping *find(uint64_t process, uint64_t buffer_id)
+static bool maps(size_t place, uint64_t process, uint64_t buffer_id)
 {
-    size_t place = place_of(process, buffer_id);
+    return place < mapping_count && mappings[place].process == process &&
+           mappings[place].buffer_id == buffer_id;
+}
 
-    if (place == mapping_count || mappings[place].process != process ||
-        mappings[place].buffer_id != buffer_id)
-        return NULL;
-    return &mappings[place];
+/* Each card of this process has a mapping of its own. */
+static mapping *find(const tutti_device *device, const cuda_export *exported)
+{
+    for (size_t i = place_of(exported->process, exported->buffer_id);
+         maps(i, exported->process, exported->buffer_id); i++) {
+        if (mappings[i].device == device)
+            return &mappings[i];
+    }
+    return NULL;
 }
 
 static void give_up(mapping *entry)
@@ -93,8 +100,8 @@ static void give_up_replaced(const cuda_export *exported)
 {
     for (size_t i = 0; i < mapping_count; i++) {
         mapping *entry = &mappings[i];
-        if (entry->process == exported->process && entry->base < exported->base + exported->bytes &&
-            exported->base < entry->base + entry->bytes)
+        if (entry->process == exported->process && entry->buffer_id != exported->buffer_id &&
+            entry->base < exported->base + exported->bytes && exported->base < entry->base + entry->bytes)
             give_up(entry);
     }
 }
@@ -144,7 +151,7 @@ tutti_status cuda_ipc_import(tutti_device *device, const cuda_export *exported, 
                          exported->bytes, exported->base);
     if (exported->process != cuda_ipc_identity()) {
         pthread_mutex_lock(&lock);
-        mapping *entry = find(exported->process, exported->buffer_id);
+        mapping *entry = find(device, exported);
         if (entry) {
             entry->unwanted = false;
             base = entry->mapped;
@@ -152,6 +159,8 @@ tutti_status cuda_ipc_import(tutti_device *device, const cuda_export *exported, 
             status = map_new(device, exported, &base);
         }
         pthread_mutex_unlock(&lock);
+    } else if (exported->card != device->index) {
+        status = ipc_enable_peer(device, exported->card);
     }
     if (!status)
         *mapped = base + (address - exported->base);
@@ -161,9 +170,8 @@ tutti_status cuda_ipc_import(tutti_device *device, const cuda_export *exported, 
 void cuda_ipc_forget(uint64_t process, uint64_t buffer_id)
 {
     pthread_mutex_lock(&lock);
-    mapping *entry = find(process, buffer_id);
-    if (entry)
-        give_up(entry);
+    for (size_t i = place_of(process, buffer_id); maps(i, process, buffer_id); i++)
+        give_up(&mappings[i]);
     pthread_mutex_unlock(&lock);
     ipc_tidy();
 }
