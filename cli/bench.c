@@ -12,6 +12,7 @@
 #include "command.h"
 #include "launch.h"
 #include "options.h"
+#include "plugin.h"
 #include "transport/arena.h"
 
 #define AS_RANK "--as-rank"
@@ -19,7 +20,7 @@
 typedef struct {
     bench_spec spec;
     launch_request job;
-    const char *dtype, *op;
+    const char *dtype, *op, *plugins, *plan;
     bool as_rank;
 } bench_flags;
 
@@ -47,6 +48,9 @@ static int read_flags(int argc, char **argv, bench_flags *flags)
          .most = INT_MAX},
         {0, "in-place", NULL, "use one buffer for input and output", .flag = &spec->in_place},
         {0, "algorithm", "NAME", "force an algorithm, as TUTTI_ALGORITHM does", .string = &spec->algorithm},
+        {0, "plan", "FILE.xml", "run this MSCCL schedule, with its collective and its ranks",
+         .string = &flags->plan},
+        PLUGIN_OPTION(&flags->plugins),
         {0, "devices", "LIST", "dealt round the ranks, as for `tutti run`", .string = &flags->job.devices},
         {0, "bind", "auto|none", "as for `tutti run`", .choice = &bind},
         {0, "emulate-hosts", "H", "as for `tutti run`", .string = &flags->job.hosts},
@@ -55,11 +59,11 @@ static int read_flags(int argc, char **argv, bench_flags *flags)
          .flag = &flags->as_rank},
     };
     const syntax form = {
-        .usage = "COLLECTIVE [-n N] [FLAG...]",
+        .usage = "COLLECTIVE [-n N] [FLAG...]\n       tutti bench --plan FILE.xml [FLAG...]",
         .description =
             "Times calls back to back, and prints the slowest rank's mean with nccl-tests' columns.\n"
             "COLLECTIVE is allreduce, reduce, broadcast, barrier, sendrecv, or one of reduce_scatter,\n"
-            "allgather, gather, scatter and alltoall, with or without a final v.",
+            "allgather, gather, scatter and alltoall, with or without a final v, or a plug-in's operator.",
         .options = options,
         .option_count = ARRAY_LENGTH(options),
         .most_operands = 1};
@@ -74,6 +78,11 @@ static tutti_status read_collective(const char *name, bench_spec *spec)
     char stem[32];
     size_t length = strlen(name);
 
+    if (custom_find(name, COLLECTIVE_OPERATOR) >= 0) {
+        spec->kind = COLLECTIVE_OPERATOR;
+        spec->custom = custom_operator(algorithm_at(custom_find(name, COLLECTIVE_OPERATOR)));
+        return TUTTI_OK;
+    }
     if (names_match(name, "sendrecv"))
         return collective_parse("send", &spec->kind);
     if (length > 1 && length <= sizeof stem && strchr("vV", name[length - 1])) {
@@ -105,11 +114,43 @@ static tutti_status read_types(const bench_flags *flags, bench_spec *spec)
                : TUTTI_OK;
 }
 
+/* The file decides the collective and the ranks, so whatever is given of those must agree. It is proven here,
+ * so that a fault is told once rather than by every rank. */
+static tutti_status take_plan(const char **name, bench_flags *flags)
+{
+    bench_spec *spec = &flags->spec;
+    plan_verdict verdict;
+    int number;
+
+    TRY(custom_load_unproven(flags->plan, &number));
+    const algorithm *which = algorithm_at(number);
+    const msccl_file *file = custom_file(which);
+    if (!*name)
+        *name = collective_table[file->kind].name;
+    TRY(read_collective(*name, spec));
+    if (spec->algorithm)
+        return error_set(TUTTI_ERR_ARGUMENT, "--plan and --algorithm both say what to run; give one");
+    if (spec->kind != file->kind || (flags->job.size && flags->job.size != file->size))
+        return error_set(TUTTI_ERR_ARGUMENT, "%s is a schedule for %s on %d ranks", flags->plan,
+                         collective_table[file->kind].name, file->size);
+    flags->job.size = file->size;
+    spec->algorithm = which->name;
+    return flags->as_rank
+               ? TUTTI_OK
+               : custom_prove(which, &(plan_call){.kind = file->kind, .size = file->size}, &verdict, NULL);
+}
+
+/* `name` may be null with a plan. */
 static tutti_status complete_spec(const char *name, bench_flags *flags)
 {
     bench_spec *spec = &flags->spec;
     selection_policy policy;
 
+    TRY(plugins_load(flags->plugins));
+    if (flags->plan)
+        TRY(take_plan(&name, flags));
+    if (!flags->job.size)
+        flags->job.size = 2;
     TRY(read_collective(name, spec));
     TRY(read_types(flags, spec));
     if (spec->algorithm)
@@ -125,7 +166,7 @@ static tutti_status complete_spec(const char *name, bench_flags *flags)
         return error_set(TUTTI_ERR_ARGUMENT, "root %d is not from 0 to %d", spec->root, flags->job.size - 1);
     if (spec->in_place && !collective_table[spec->kind].in_place)
         return error_set(TUTTI_ERR_ARGUMENT, "%s can't run in place", name);
-    if (!collective_table[spec->kind].rooted)
+    if (spec->custom ? !operator_rooted(spec->custom) : !collective_table[spec->kind].rooted)
         spec->root = 0;
     return TUTTI_OK;
 }
@@ -134,10 +175,11 @@ int command_bench(int argc, char **argv)
 {
     bench_flags flags = {
         .spec = {.least_bytes = 8, .most_bytes = SIZE_MAX, .factor = 2, .warmups = 5, .check = 1},
-        .job = {.size = 2, .program = "/proc/self/exe"},
+        .job = {.program = "/proc/self/exe"},
         .dtype = "float32",
         .op = "sum"};
     char **again = calloc((size_t)argc + 3, sizeof *again);
+    tutti_status refusal;
     int status;
 
     if (!again)
@@ -147,10 +189,10 @@ int command_bench(int argc, char **argv)
     again[2] = AS_RANK;
     memcpy((void *)(again + 3), (void *)(argv + 1), (size_t)(argc - 1) * sizeof *argv);
     flags.job.argv = again;
-    if (read_flags(argc, argv, &flags) == 0)
+    if (read_flags(argc, argv, &flags) == 0 && !flags.plan)
         status = complain(EXIT_USAGE, "name a collective, as in `tutti bench allreduce -n 2`");
-    else if (complete_spec(argv[1], &flags))
-        status = complain(EXIT_USAGE, "%s", tutti_last_error());
+    else if ((refusal = complete_spec(argv[1], &flags)) != TUTTI_OK)
+        status = complain(refusal == TUTTI_ERR_PLAN ? EXIT_FAULT : EXIT_USAGE, "%s", tutti_last_error());
     else
         status = flags.as_rank ? bench_rank(&flags.spec) : launch(&flags.job);
     free((void *)again);

@@ -2,7 +2,7 @@
 #ifndef CLI_BENCH_H
 #define CLI_BENCH_H
 
-#include "base/collective.h"
+#include "plan/plan.h"
 #include "tutti.h"
 
 typedef struct {
@@ -14,6 +14,7 @@ typedef struct {
     tutti_dtype first_dtype, last_dtype;
     tutti_op first_op, last_op;
     const char *algorithm;
+    const tutti_operator *custom; /* for COLLECTIVE_OPERATOR */
 } bench_spec;
 
 /* One row of the table, on one rank. */
@@ -27,6 +28,7 @@ typedef struct {
     size_t count;   /* of a block */
     size_t *counts; /* `count` for each rank */
     char *send, *recv;
+    const plan_shape *stated; /* an operator's result */
 } bench_trial;
 
 /* bench_rank.c: runs as a rank of a job, and returns its exit status. */
@@ -36,7 +38,7 @@ int bench_rank(const bench_spec *spec);
 tutti_status trial_repeat(const bench_trial *t, size_t calls);
 
 /* bench_data.c */
-int trial_blocks(const bench_trial *t, block_shape shape);
+int trial_blocks(const bench_trial *t, plan_buffer buffer);
 tutti_status trial_fill(const bench_trial *t);
 tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong);
 

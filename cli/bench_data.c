@@ -11,9 +11,15 @@
 
 enum { WINDOW = 16384, POISON = 0x7b };
 
-int trial_blocks(const bench_trial *t, block_shape shape)
+int trial_blocks(const bench_trial *t, plan_buffer buffer)
 {
-    return t->spec->kind == COLLECTIVE_SEND ? 1 : block_count(shape, t->rank, t->size, t->spec->root);
+    const collective_info *info = &collective_table[t->spec->kind];
+
+    if (t->stated)
+        return t->stated->ranks[t->rank].blocks[buffer];
+    return t->spec->kind == COLLECTIVE_SEND ? 1
+                                            : block_count(buffer == PLAN_INPUT ? info->input : info->output,
+                                                          t->rank, t->size, t->spec->root);
 }
 
 /* How many mantissa bits a float, or a part of a complex number, has. */
@@ -50,14 +56,13 @@ static void generate(const bench_trial *t, int rank, int block, size_t first, si
 
 tutti_status trial_fill(const bench_trial *t)
 {
-    const collective_info *info = &collective_table[t->spec->kind];
     size_t element = tutti_dtype_size(t->dtype);
     char *window = malloc(WINDOW * element);
     tutti_status status = window ? TUTTI_OK : error_no_memory("test data");
 
     /* The output first, since the input may be part of it. */
     for (int input = 0; input < 2; input++) {
-        for (int block = 0; block < trial_blocks(t, input ? info->input : info->output); block++) {
+        for (int block = 0; block < trial_blocks(t, input ? PLAN_INPUT : PLAN_OUTPUT); block++) {
             char *start = (input ? t->send : t->recv) + (size_t)block * t->count * element;
             for (size_t first = 0; first < t->count && !status; first += WINDOW) {
                 size_t count = size_min(WINDOW, t->count - first);
@@ -73,13 +78,43 @@ tutti_status trial_fill(const bench_trial *t)
     return status;
 }
 
-/* `result` has room for every rank's share, and `shares` for their addresses. */
+/* Of any of this rank's output blocks. */
+static size_t most_terms(const bench_trial *t)
+{
+    size_t most = t->stated ? 1 : (size_t)t->size;
+    const shape_term *terms;
+
+    for (int block = 0; t->stated && block < trial_blocks(t, PLAN_OUTPUT); block++)
+        most = size_max(most, shape_terms(t->stated, t->rank, block, &terms));
+    return most;
+}
+
+static tutti_status expect_stated(const bench_trial *t, int block, size_t first, size_t count, void **shares,
+                                  char *result)
+{
+    const shape_term *terms;
+    size_t term_count = shape_terms(t->stated, t->rank, block, &terms),
+           bytes = count * tutti_dtype_size(t->dtype);
+
+    memset(result, POISON, bytes);
+    for (size_t i = 0; i < term_count; i++) {
+        shares[i] = result + i * bytes;
+        generate(t, terms[i].from_rank, terms[i].from_block, first, count, shares[i]);
+    }
+    return term_count < 2 ? TUTTI_OK
+                          : tutti_reduce_local((const void *const *)shares, term_count, result, count,
+                                               t->dtype, t->op, NULL);
+}
+
+/* `result` has room for every term's share, and `shares` for their addresses. */
 static tutti_status expect(const bench_trial *t, int block, size_t first, size_t count, void **shares,
                            char *result)
 {
     const collective_info *info = &collective_table[t->spec->kind];
     int source_block = blocks_per_rank(info->input) ? t->rank : 0;
 
+    if (t->stated)
+        return expect_stated(t, block, first, count, shares, result);
     if (info->reduces) {
         for (int rank = 0; rank < t->size; rank++) {
             shares[rank] = result + (size_t)rank * count * tutti_dtype_size(t->dtype);
@@ -106,14 +141,14 @@ static bool same_element(const bench_trial *t, const char *a, const char *b)
 
 tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong)
 {
-    size_t element = tutti_dtype_size(t->dtype), size = (size_t)t->size, window = size_min(WINDOW, t->count);
+    size_t element = tutti_dtype_size(t->dtype), size = most_terms(t), window = size_min(WINDOW, t->count);
     void **shares = malloc(size * sizeof *shares + (size + 1) * window * element);
     tutti_status status = TUTTI_OK;
 
     if (!shares)
         return error_no_memory("test data");
     char *got = (char *)(shares + size);
-    for (int block = 0; block < trial_blocks(t, collective_table[t->spec->kind].output); block++) {
+    for (int block = 0; block < trial_blocks(t, PLAN_OUTPUT); block++) {
         for (size_t first = 0; first < t->count && !status; first += window) {
             size_t count = size_min(window, t->count - first);
             char *expected = got + window * element;

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "algorithm/custom.h"
 #include "base/types.h"
 #include "bench.h"
 #include "comm/comm.h"
@@ -70,6 +71,9 @@ static tutti_status call_equal(const bench_trial *t)
         return tutti_alltoall(t->send, t->recv, t->count, t->dtype, t->comm, t->stream);
     case COLLECTIVE_BARRIER:
         return tutti_barrier(t->comm, t->stream);
+    case COLLECTIVE_OPERATOR:
+        return tutti_operator_call(t->spec->custom, t->send, t->recv, t->count, t->dtype, t->op,
+                                   t->spec->root, t->comm, t->stream);
     default:
         return exchange(t);
     }
@@ -86,6 +90,9 @@ static size_t blocks_in_size(const bench_trial *t)
 {
     const collective_info *info = &collective_table[t->spec->kind];
 
+    if (t->stated)
+        return size_max(1, size_max((size_t)t->stated->most_blocks[PLAN_INPUT],
+                                    (size_t)t->stated->most_blocks[PLAN_OUTPUT]));
     return blocks_per_rank(info->input) || blocks_per_rank(info->output) ? (size_t)t->size : 1;
 }
 
@@ -94,7 +101,9 @@ static double bus_factor(const bench_trial *t)
 {
     double others = (double)(t->size - 1) / t->size;
 
-    return t->spec->kind == COLLECTIVE_ALLREDUCE ? 2 * others : blocks_in_size(t) > 1 ? others : 1;
+    return t->spec->kind == COLLECTIVE_ALLREDUCE ? 2 * others
+           : blocks_in_size(t) > 1 && !t->stated ? others
+                                                 : 1;
 }
 
 static void place_buffers(session *s, size_t bytes)
@@ -136,10 +145,15 @@ static tutti_status measure(session *s, measurement *m)
     return tutti_allreduce(&m->wrong, &m->wrong, 1, TUTTI_U64, TUTTI_SUM, s->control, NULL);
 }
 
+static bool reduces(const bench_trial *t)
+{
+    return t->stated ? t->stated->reduces : collective_table[t->spec->kind].reduces;
+}
+
 static void print_row(session *s, const measurement *m)
 {
     const bench_trial *t = &s->trial;
-    const char *op = collective_table[t->spec->kind].reduces ? tutti_op_name(t->op) : "none";
+    const char *op = reduces(t) ? tutti_op_name(t->op) : "none";
     double algbw = (double)m->bytes / m->seconds * 1e-9, busbw = algbw * bus_factor(t);
 
     if (!t->spec->json) {
@@ -171,9 +185,10 @@ static void print_row(session *s, const measurement *m)
 static void print_heading(session *s, const tutti_device_info *devices)
 {
     const bench_trial *t = &s->trial;
-    char name[32];
+    char name[CUSTOM_NAME_BYTES + 8];
 
-    snprintf(name, sizeof name, "%s%s", collective_table[t->spec->kind].name,
+    snprintf(name, sizeof name, "%s%s",
+             t->stated ? operator_algorithm(t->spec->custom)->name : collective_table[t->spec->kind].name,
              t->spec->kind == COLLECTIVE_SEND ? "recv"
              : t->spec->unequal               ? "v"
                                               : "");
@@ -224,6 +239,8 @@ static tutti_status prepare(session *s)
 
     t->rank = tutti_comm_rank(t->comm);
     t->size = tutti_comm_size(t->comm);
+    if (t->spec->custom)
+        TRY(operator_shape(t->spec->custom, t->size, t->spec->root, &t->stated));
     TRY(comm_duplicate(t->comm, "bench", &s->control));
     TRY(tutti_device_describe(device, &own));
     if (own.kind != TUTTI_DEVICE_CPU)
@@ -257,7 +274,9 @@ static tutti_status run(session *s)
     TRY(prepare(s));
     for (t->dtype = spec->first_dtype; t->dtype <= spec->last_dtype; t->dtype++) {
         for (t->op = spec->first_op; t->op <= spec->last_op; t->op++) {
-            if (op_suits(t->op, t->dtype))
+            /* With all operations asked for, an operator runs those that mean something to it. */
+            bool idle = t->stated && t->op > spec->first_op && (t->op == TUTTI_AVG || !reduces(t));
+            if (op_suits(t->op, t->dtype) && !idle)
                 TRY(sweep_sizes(s));
         }
     }

@@ -23,25 +23,13 @@ static uint64_t digest_of(const plan *p)
     return digest;
 }
 
-/* No memory is shared between hosts, so a write there has nowhere to go. */
-static bool writes_to_another_host(const plan *p)
-{
-    for (const plan_step *step = p->steps; p->call.hosts && step < p->steps + p->step_count; step++) {
-        if (step->operand_count &&
-            !plan_same_host(&p->call, step->rank, p->operands[step->first_operand].rank))
-            return true;
-    }
-    return false;
-}
-
 /* The rewritten plan is proven too, which also resolves it. */
 static tutti_status fit_for_engines(const plan_verdict *verdict, plan **p)
 {
     plan *lowered;
     plan_verdict again;
 
-    if (!(*p)->dialect && verdict->own_buffers_only && verdict->writes_after_wait &&
-        !writes_to_another_host(*p))
+    if (!(*p)->dialect && verdict->own_buffers_only && verdict->writes_after_wait)
         return TUTTI_OK;
     TRY(plan_lower(*p, &lowered));
     plan_destroy(*p);

@@ -11,7 +11,7 @@ tutti_status arguments_refuse_count(const request *r)
 
 tutti_status arguments_refuse_overlap(const request *r)
 {
-    static const char *const in_place[COLLECTIVE_COUNT] = {
+    static const char *const in_place[COLLECTIVE_COUNT + 1] = {
         [COLLECTIVE_ALLREDUCE] = "in place, send == recv",
         [COLLECTIVE_REDUCE] = "in place, send == recv",
         [COLLECTIVE_BROADCAST] = "in place, send == recv",
@@ -19,7 +19,8 @@ tutti_status arguments_refuse_overlap(const request *r)
         [COLLECTIVE_SCATTER] = "in place, recv is the root's own block of send",
         [COLLECTIVE_ALLGATHER] = "in place, send is the rank's own block of recv",
         [COLLECTIVE_GATHER] = "in place, send is the root's own block of recv",
-        [COLLECTIVE_ALLTOALL] = "this collective can't run in place"};
+        [COLLECTIVE_ALLTOALL] = "this collective can't run in place",
+        [COLLECTIVE_OPERATOR] = "an operator can't run in place"};
 
     return error_set(TUTTI_ERR_ARGUMENT, "the send buffer (%p) and the receive buffer (%p) overlap; %s",
                      (void *)r->buffers[PLAN_INPUT], (void *)r->buffers[PLAN_OUTPUT], in_place[r->kind]);
@@ -166,6 +167,37 @@ tutti_status arguments_check_unequal_blocks(call *c)
         TRY(check_buffer(r, c->route->comm, buffer, list->bytes));
     }
     return check_block_overlaps(r, lists, ch->self);
+}
+
+tutti_status arguments_check_stated_blocks(call *c, const tutti_operator *which)
+{
+    request *r = &c->request;
+    const channel *ch = &c->route->channel;
+    size_t block, bytes[2];
+
+    if (!which)
+        return error_set(TUTTI_ERR_ARGUMENT, "the operator is null");
+    TRY(operator_shape(which, ch->size, r->root, &r->stated));
+    if (!r->stated->reduces)
+        r->op = TUTTI_SUM;
+    TRY(op_check(r->op, r->dtype));
+    if (r->op == TUTTI_AVG)
+        return error_set(TUTTI_ERR_UNSUPPORTED, "an operator takes no average; sum, and divide the result");
+    for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
+        if (!bytes_fit(r->count, dtype_table[r->dtype].bytes, &block) ||
+            !bytes_fit(block, request_most_blocks(r, ch->size, buffer), &bytes[buffer]))
+            return arguments_refuse_count(r);
+        bytes[buffer] = block * (size_t)request_block_count(r, ch, buffer);
+        if (request_block_count(r, ch, buffer) > 0)
+            TRY(check_buffer(r, c->route->comm, buffer, bytes[buffer]));
+        else
+            r->buffers[buffer] = NULL;
+    }
+    if (ranges_overlap(r->buffers[PLAN_INPUT], bytes[PLAN_INPUT], r->buffers[PLAN_OUTPUT],
+                       bytes[PLAN_OUTPUT]))
+        return arguments_refuse_overlap(r);
+    c->key.count = r->count;
+    return TUTTI_OK;
 }
 
 tutti_status arguments_check_stream(const request *r, const tutti_comm *comm)

@@ -3,6 +3,7 @@
 #ifndef COMM_ARGUMENTS_H
 #define COMM_ARGUMENTS_H
 
+#include "algorithm/custom.h"
 #include "comm/call.h"
 
 tutti_status arguments_refuse_count(const request *r);
@@ -10,6 +11,7 @@ tutti_status arguments_refuse_overlap(const request *r);
 tutti_status arguments_locate(request *r, const tutti_comm *comm, plan_buffer buffer, size_t bytes);
 tutti_status arguments_check_stream(const request *r, const tutti_comm *comm);
 tutti_status arguments_check_unequal_blocks(call *c);
+tutti_status arguments_check_stated_blocks(call *c, const tutti_operator *which);
 
 static inline bool bytes_fit(size_t count, size_t each, size_t *bytes)
 {
@@ -58,23 +60,29 @@ static ALWAYS_INLINE tutti_status check_equal_blocks(call *c, const collective_i
 }
 
 /* Takes the route, the tables, and the request as the user gave it, whose `kind` and `variant` come again as
- * constants. Sets the key, the binding, and the request's remaining fields. */
-static ALWAYS_INLINE tutti_status arguments_check(call *c, collective kind, call_variant variant)
+ * constants. `which` is null but for an operator. Sets the key, the binding, and the request's remaining
+ * fields. */
+static ALWAYS_INLINE tutti_status arguments_check(call *c, collective kind, call_variant variant,
+                                                  const tutti_operator *which)
 {
     request *r = &c->request;
     const tutti_comm *comm = c->route->comm;
 
     c->key = (fingerprint){.kind = fingerprint_put(FIELD_COLLECTIVE, kind) |
                                    fingerprint_put(FIELD_VARIANT, variant)};
+    if (kind == COLLECTIVE_OPERATOR && which)
+        c->key.kind |=
+            fingerprint_put(FIELD_ALGORITHM, algorithm_label(operator_algorithm(which)->number, 0));
     c->binding = 0;
-    if (UNLIKELY(!op_suits(r->op, r->dtype)))
+    if (kind != COLLECTIVE_OPERATOR && UNLIKELY(!op_suits(r->op, r->dtype)))
         return op_check(r->op, r->dtype);
     if (UNLIKELY(collective_table[kind].rooted && (r->root < 0 || r->root >= comm->size)))
         return error_set(TUTTI_ERR_ARGUMENT, "root %d is not from 0 to %d", r->root, comm->size - 1);
     if (UNLIKELY(r->stream))
         TRY(arguments_check_stream(r, comm));
-    TRY(variant == VARIANT_UNEQUAL ? arguments_check_unequal_blocks(c)
-                                   : check_equal_blocks(c, &collective_table[kind]));
+    TRY(variant == VARIANT_UNEQUAL    ? arguments_check_unequal_blocks(c)
+        : kind == COLLECTIVE_OPERATOR ? arguments_check_stated_blocks(c, which)
+                                      : check_equal_blocks(c, &collective_table[kind]));
     c->key.kind |= fingerprint_put(FIELD_DTYPE, r->dtype) | fingerprint_put(FIELD_OP, r->op) |
                    fingerprint_put(FIELD_ROOT, (unsigned)r->root);
     c->binding =

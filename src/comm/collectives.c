@@ -23,14 +23,19 @@ static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_stat
     return call_refuse_outright(error_set(refusal, "%s: %s", words, reason));
 }
 
-static ALWAYS_INLINE tutti_status submit(call *c)
+static ALWAYS_INLINE tutti_status submit_as(call *c, const tutti_operator *which)
 {
-    tutti_status refusal = arguments_check(c, c->request.kind, c->request.variant);
+    tutti_status refusal = arguments_check(c, c->request.kind, c->request.variant, which);
 
     if (UNLIKELY(refusal))
         return submit_refused(c, refusal);
     c->refusal = TUTTI_OK;
     return call_submit(c);
+}
+
+static ALWAYS_INLINE tutti_status submit(call *c)
+{
+    return submit_as(c, NULL);
 }
 
 static tutti_status refuse_null_comm(collective kind)
@@ -212,6 +217,20 @@ tutti_status tutti_alltoallv(const void *send, const size_t *send_counts, const 
                                          [TABLE_RECV_OFFSETS] = recv_offsets};
 
     return unequal(COLLECTIVE_ALLTOALL, send, recv, tables, dtype, TUTTI_SUM, 0, comm, stream);
+}
+
+tutti_status tutti_operator_call(const tutti_operator *which, const void *send, void *recv, size_t count,
+                                 tutti_dtype dtype, tutti_op op, int root, tutti_comm *comm,
+                                 tutti_stream *stream)
+{
+    call c;
+
+    if (!comm)
+        return refuse_null_comm(COLLECTIVE_OPERATOR);
+    c.route = comm->collectives;
+    describe(&c, COLLECTIVE_OPERATOR, send, recv, count, dtype, op,
+             which && operator_rooted(which) ? root : 0, stream);
+    return submit_as(&c, which);
 }
 
 tutti_status tutti_send(const void *send, size_t count, tutti_dtype dtype, int peer, tutti_comm *comm,

@@ -2,6 +2,10 @@
 
 size_t request_block_length(const request *r, const channel *ch, int member, plan_buffer buffer, int block)
 {
+    const shape_term *terms;
+
+    if (r->stated && buffer == PLAN_OUTPUT && shape_terms(r->stated, member, block, &terms) == 0)
+        return 0;
     if (r->variant != VARIANT_UNEQUAL)
         return r->count;
     if (request_is_exchange(r))
@@ -41,7 +45,7 @@ void request_cut_rounds(const request *r, size_t longest, size_t pieces, size_t 
 
 bool request_output_streams(const request *r, const channel *ch, size_t longest)
 {
-    size_t blocks = (size_t)block_count(request_shape(r, PLAN_OUTPUT), ch->self, ch->size, r->root);
+    size_t blocks = (size_t)request_block_count(r, ch, PLAN_OUTPUT);
 
     return !r->on_device[PLAN_OUTPUT] && blocks * longest * dtype_table[r->dtype].bytes >= STREAMING_BYTES;
 }

@@ -18,6 +18,7 @@ typedef struct {
     size_t count;     /* a block's; with unequal blocks the longest one's, and 0 for an alltoallv */
     char *buffers[2]; /* null where the rank uses none */
     tutti_stream *stream;
+    const plan_shape *stated; /* an operator's; else null */
 } request;
 
 /* What an engine's step gives back. */
@@ -33,13 +34,28 @@ static inline block_shape request_shape(const request *r, plan_buffer buffer)
     return buffer == PLAN_INPUT ? collective_table[r->kind].input : collective_table[r->kind].output;
 }
 
+/* How many blocks this member's buffer has, and the most that any member's has. */
+static inline int request_block_count(const request *r, const channel *ch, plan_buffer buffer)
+{
+    return r->stated ? r->stated->ranks[ch->self].blocks[buffer]
+                     : block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
+}
+
+static inline size_t request_most_blocks(const request *r, int size, plan_buffer buffer)
+{
+    return r->stated                                   ? size_max((size_t)r->stated->most_blocks[buffer], 1)
+           : blocks_per_rank(request_shape(r, buffer)) ? (size_t)size
+                                                       : 1;
+}
+
 static inline bool request_is_exchange(const request *r)
 {
     return r->variant == VARIANT_UNEQUAL && r->kind == COLLECTIVE_ALLTOALL;
 }
 
 /* These are in elements, for the channel's current call. With unequal blocks they read the call's tables, so
- * another member's offsets, and an alltoallv's counts, need that member to have published the call. */
+ * another member's offsets, and an alltoallv's counts, need that member to have published the call. An
+ * output block that an operator leaves alone has no length. */
 size_t request_block_length(const request *r, const channel *ch, int member, plan_buffer buffer, int block);
 size_t request_block_offset(const request *r, const channel *ch, int member, plan_buffer buffer, int block);
 size_t request_longest_block(const request *r, const channel *ch);
