@@ -183,7 +183,7 @@ static inline tutti_status start(call *c)
     channel_start(ch, c->choice->print, c->choice->hash);
     if (UNLIKELY(r->host.track.lane))
         trace_call(c, c->choice->print);
-    if (LIKELY(!r->vendor) || !vendor_engine_wants(r->vendor, &c->request))
+    if (LIKELY(!r->vendor) || c->request.stated || !vendor_engine_wants(r->vendor, &c->request))
         return start_own_engine(c);
     /* Whoever names an algorithm gets it. */
     vendor_engine_start(r->vendor, &c->request, r->comm->settings.policy.forced[c->request.kind] != 0);

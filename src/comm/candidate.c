@@ -48,9 +48,11 @@ tutti_status candidate_check_place(int rank, int size)
 void candidate_prepare(candidate *self, int rank, int size, const tutti_config *config, tutti_comm **comm)
 {
     *self = (candidate){.rank = rank, .size = size, .config = config, .comm = comm};
-    self->settings = (comm_settings){
-        .terms = {.name = "world", .warn_after = 30, .timeout = 600, .algorithm_name = comm_algorithm_name},
-        .seat = rank};
+    self->settings = (comm_settings){.terms = {.name = "world",
+                                               .warn_after = 30,
+                                               .timeout = 600,
+                                               .algorithm_name = comm_describe_algorithm},
+                                     .seat = rank};
     error_save(&self->refusal, read_config(config, &self->settings));
     error_save(&self->refusal, emulation_host(rank, size, &self->emulated_host));
     if (!comm)

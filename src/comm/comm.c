@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "algorithm/custom.h"
 #include "base/settings.h"
 #include "comm/call.h"
 #include "comm/engines.h"
@@ -217,9 +218,25 @@ arena *comm_arena(const tutti_comm *comm)
     return comm->team->arena;
 }
 
-const char *comm_algorithm_name(int number)
+const char *comm_algorithm_name(int label)
 {
-    return number < algorithm_count ? algorithm_table[number]->name : "unknown";
+    int number = algorithm_with_label((uint32_t)label);
+
+    return number >= 0 ? algorithm_at(number)->name : "unknown";
+}
+
+const char *comm_describe_algorithm(int label)
+{
+    static _Thread_local char words[CUSTOM_NAME_BYTES + 64];
+    text out = text_start(words, sizeof words);
+    int number = algorithm_with_label((uint32_t)label);
+
+    if (number < 0)
+        return "of a name that the reporting rank has not registered";
+    text_add(&out, "%s", algorithm_at(number)->name);
+    if (number >= algorithm_count)
+        text_add(&out, " (plan %03x)", (unsigned)label % (1U << LABEL_PLAN_BITS));
+    return words;
 }
 
 const char *comm_latest_algorithm(const tutti_comm *comm)

@@ -42,6 +42,11 @@ tutti_status comm_duplicate(tutti_comm *comm, const char *name, tutti_comm **cop
 /* The algorithm of this rank's latest collective. No other thread may be using `comm`. */
 const char *comm_latest_algorithm(const tutti_comm *comm);
 
-const char *comm_algorithm_name(int number);
+/* Of a fingerprint's FIELD_ALGORITHM. */
+const char *comm_algorithm_name(int label);
+
+/* The same for a mismatch, with what tells two plans of one name apart. It lasts until the thread's next
+ * call. */
+const char *comm_describe_algorithm(int label);
 
 #endif

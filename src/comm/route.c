@@ -3,10 +3,13 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "algorithm/custom.h"
+#include "algorithm/prove.h"
 #include "base/log.h"
 #include "comm/engines.h"
 #include "transport/liaison.h"
 
+_Static_assert(LABEL_BITS == FIELD_REFUSED - FIELD_ALGORITHM, "a label fills its field");
 _Static_assert(ROUTE_CHOICES == 1 << 6, "route_slot gives six bits");
 
 /* Its counts are not known when an alltoallv's algorithm is chosen, so it is taken for one of this many. */
@@ -20,6 +23,7 @@ static const selection_policy automatic;
 struct compiled_plan {
     int algorithm, root;
     collective kind;
+    uint64_t digest;
     host_program *host;
     card_program *card;
     span_program *span;
@@ -207,11 +211,9 @@ static tutti_status compile_plan(const route *r, compiled_plan *compiled)
         .kind = compiled->kind, .size = r->channel.size, .root = compiled->root, .hosts = hosts_of(r)};
     plan *p;
 
-    TRY(algorithm_build(algorithm_table[compiled->algorithm], &call, &p));
-    tutti_status status = plan_resolve(p);
-    if (!status)
-        status = r->span ? span_program_compile(p, r->channel.self, &compiled->span)
-                         : host_program_compile(p, r->channel.self, &compiled->host);
+    TRY(algorithm_prepare(algorithm_at(compiled->algorithm), &call, &p, &compiled->digest));
+    tutti_status status = r->span ? span_program_compile(p, r->channel.self, &compiled->span)
+                                  : host_program_compile(p, r->channel.self, &compiled->host);
     if (!status && r->card)
         status = card_program_compile(p, &compiled->card);
     plan_destroy(p);
@@ -261,22 +263,22 @@ static void log_choice(const route *r, const request *call, const choice *c)
     if (call->kind != COLLECTIVE_BARRIER && call->variant == VARIANT_PLAIN)
         text_add(&out, " of %zu %s", call->count, tutti_dtype_name(call->dtype));
     log_write(LOG_INFO, "rank %d of %d on \"%s\": %s runs as %s%s", r->comm->rank, r->comm->size,
-              r->channel.team->terms.name, words,
-              comm_algorithm_name(fingerprint_get(c->print, FIELD_ALGORITHM)),
+              r->channel.team->terms.name, words, algorithm_at(c->algorithm)->name,
               r->card && r->card->patron < 0 && !r->vendor && (call->on_device[0] || call->on_device[1])
                   ? ", in one kernel"
                   : "");
 }
 
-/* Leaves the plan at the head of the list. */
+/* Leaves the plan at the head of the list. An operator comes with its `number`. */
 static tutti_status select_plan(route *r, const selection_policy *policy, const request *call, int *number)
 {
     selection_facts facts = r->comm->facts;
 
     facts.size = r->channel.size;
     facts.hosts = hosts_of(r);
-    TRY(selection_choose(policy, &facts, call->kind, call->dtype,
-                         request_is_exchange(call) ? EXCHANGE_COUNT : call->count, number));
+    if (call->kind != COLLECTIVE_OPERATOR)
+        TRY(selection_choose(policy, &facts, call->kind, call->dtype,
+                             request_is_exchange(call) ? EXCHANGE_COUNT : call->count, number));
     TRY(find_plan(r, call, *number));
     return r->span ? span_engine_check(r->span, r->plans->span, call)
                    : host_recipe_check(r->plans->host, call, &r->channel, &r->host.tuning);
@@ -300,11 +302,11 @@ tutti_status route_start_talk(route *r, const request *talk)
 tutti_status route_choose(route *r, const request *call, fingerprint key, choice **chosen)
 {
     size_t slot = route_slot(key);
-    int number;
 
     *chosen = route_recall(r, key);
     if (*chosen)
         return TUTTI_OK;
+    int number = algorithm_with_label((uint32_t)fingerprint_get(key, FIELD_ALGORITHM));
     TRY(select_plan(r, call->variant == VARIANT_SPLIT ? &automatic : &r->comm->settings.policy, call,
                     &number));
     if (r->choices[slot] && (!r->choices[slot ^ 1] || r->replaced++ % 2))
@@ -315,8 +317,9 @@ tutti_status route_choose(route *r, const request *call, fingerprint key, choice
     if (!c)
         return error_no_memory("a compiled plan");
     c->key = c->print = key;
-    c->print.kind |= fingerprint_put(FIELD_ALGORITHM, (unsigned)number);
-    c->hash = fingerprint_hash(c->print);
+    c->print.kind |= fingerprint_put(FIELD_ALGORITHM, algorithm_label(number, r->plans->digest));
+    c->hash = fingerprint_hash(c->print) + r->plans->digest;
+    c->algorithm = number;
     c->binding = 0;
     if (r->logs)
         log_choice(r, call, c);
@@ -327,7 +330,7 @@ tutti_status route_choose(route *r, const request *call, fingerprint key, choice
 tutti_status route_bind(route *r, const request *call, choice *c, uint64_t binding)
 {
     c->binding = 0;
-    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    TRY(find_plan(r, call, c->algorithm));
     TRY(host_recipe_bind(&c->recipe, r->plans->host, call, &r->channel, &r->host.tuning));
     c->binding = binding;
     return TUTTI_OK;
@@ -335,14 +338,14 @@ tutti_status route_bind(route *r, const request *call, choice *c, uint64_t bindi
 
 tutti_status route_span_program(route *r, const request *call, const choice *c, span_program **program)
 {
-    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    TRY(find_plan(r, call, c->algorithm));
     *program = r->plans->span;
     return TUTTI_OK;
 }
 
 tutti_status route_card_program(route *r, const request *call, const choice *c, card_program **program)
 {
-    TRY(find_plan(r, call, fingerprint_get(c->print, FIELD_ALGORITHM)));
+    TRY(find_plan(r, call, c->algorithm));
     *program = r->plans->card;
     return TUTTI_OK;
 }

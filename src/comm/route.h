@@ -12,9 +12,10 @@ enum { ROUTE_CHOICES = 64, ROUTE_PLANS = 128 };
 
 /* All that was decided for calls of one fingerprint. */
 typedef struct {
-    fingerprint key;   /* without the algorithm */
+    fingerprint key;   /* without the algorithm, but for an operator's name */
     fingerprint print; /* with it */
     uint64_t hash;
+    int algorithm;
     uint64_t binding; /* identifies the buffers' arrangement that the recipe is for; 0 for none */
     host_recipe recipe;
 } choice;

@@ -12,15 +12,15 @@ typedef enum {
     VARIANT_SPLIT    /* the allgather inside tutti_comm_split */
 } call_variant;
 
-/* Where each field lies in `kind`. All but the last are 8 bits wide. */
+/* Where each field starts in `kind`. It ends where the next one starts. */
 typedef enum {
-    FIELD_COLLECTIVE = 0,
-    FIELD_VARIANT = 8,
-    FIELD_DTYPE = 16,
-    FIELD_OP = 24,
-    FIELD_ALGORITHM = 32,
-    FIELD_REFUSED = 40,
-    FIELD_ROOT = 48
+    FIELD_DTYPE = 0,
+    FIELD_OP = 5,
+    FIELD_ROOT = 9,
+    FIELD_ALGORITHM = 24, /* a label, as in algorithm/custom.h */
+    FIELD_REFUSED = 55,
+    FIELD_COLLECTIVE = 56,
+    FIELD_VARIANT = 60
 } fingerprint_field;
 
 typedef struct {
@@ -35,7 +35,11 @@ static inline uint64_t fingerprint_put(fingerprint_field field, unsigned value)
 
 static inline int fingerprint_get(fingerprint print, fingerprint_field field)
 {
-    return (int)(print.kind >> field & (field == FIELD_ROOT ? 0xffff : 0xff));
+    uint64_t starts = 1ULL << FIELD_OP | 1ULL << FIELD_ROOT | 1ULL << FIELD_ALGORITHM |
+                      1ULL << FIELD_REFUSED | 1ULL << FIELD_COLLECTIVE | 1ULL << FIELD_VARIANT;
+    uint64_t later = starts >> field & ~1ULL;
+
+    return (int)(print.kind >> field & ((later & -later) - 1));
 }
 
 /* All refused calls count as equal, whatever was wrong with them. */
