@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|card|gemm|gemm_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|failures|hosts|card|gemm|gemm_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -9,6 +9,20 @@ shift
 export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
 # MPI allocates temporary buffers in every call; this keeps them from being mapped afresh each time.
 export MALLOC_MMAP_MAX_=0 MALLOC_TRIM_THRESHOLD_=2000000000
+
+rig=$(realpath "$(dirname "$0")/../tests/cluster/rig.sh")
+
+# over_tcp RANKS ALGORITHM COMMAND...: on two hosts, with shared memory inside each, and Open MPI's allreduce
+# algorithm of that number (0 is its own choice). Each rank keeps to one of two cores.
+over_tcp() {
+    local each=$(($1 / 2))
+    # shellcheck disable=SC2016
+    "$rig" up 2 mpirun.openmpi -n "$1" --host node0:$each,node1:$each --bind-to none \
+        --mca plm_rsh_agent "$rig shell" --mca pml ob1 --mca btl self,vader,tcp --mca btl_tcp_disable_family 6 \
+        --mca mpi_yield_when_idle $((each > 1)) --mca coll_tuned_use_dynamic_rules 1 \
+        --mca coll_tuned_allreduce_algorithm "$2" \
+        sh -c 'exec taskset -c $((OMPI_COMM_WORLD_RANK % 2)) "$@"' - "$(realpath "$3")" "${@:4}"
+}
 
 # peer NAME RANKS ARGUMENT...
 peer() {
@@ -25,6 +39,7 @@ peer() {
         taskset -c 0,1 mpirun.openmpi -n "$ranks" --oversubscribe --map-by core --bind-to core:overload-allowed \
             --mca mpi_yield_when_idle 1 "$bin/bench_openmpi" "$@"
         ;;
+    tcp-*) over_tcp "$ranks" "${name#tcp-}" "$bin/bench_openmpi" "$@" ;;
     mpich) mpirun.mpich -n "$ranks" -bind-to core "$bin/bench_mpich" "$@" ;;
     esac | sed "s/\$/  $name/"
 }
@@ -89,6 +104,31 @@ table_failures() {
     "$bin/bench_failures" cpu 8
 }
 
+# What each host's interface sends for a 64 MiB allreduce on 2+2 ranks, headers and start-up included.
+traffic() {
+    # shellcheck disable=SC2016
+    "$rig" up 2 bash -c '"$0" ranks 2+2 "$1" bench allreduce --as-rank -b 64M -e 64M -w 0 --iters 4 -c 0 >/dev/null &&
+        cat /sys/class/net/port[01]/statistics/rx_bytes' "$rig" "$bin/tutti" |
+        awk '{ printf "node%d sent %.4f times the message\n", NR - 1, $1 / 4 / 2^26 }'
+}
+
+# How long after a firewall has cut a host off the first rank says so.
+cut_off() {
+    # shellcheck disable=SC2016
+    "$rig" up 2 bash -c '"$0" ranks 2+2 "$1" bench barrier --as-rank --iters 100000000 2>&1 >/dev/null |
+        { sleep 2; "$0" cut 1; start=$EPOCHREALTIME; read -r words; echo "$start $EPOCHREALTIME $words"; }' \
+        "$rig" "$bin/tutti" | awk '{ seconds = $2 - $1; $1 = $2 = ""; printf "after %.1f s:%s\n", seconds, $0 }'
+}
+
+table_hosts() {
+    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 2 allreduce 8,32K,1000000,1M,64M
+    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 4 allreduce 8,32K,1M,10000000,64M
+    TUTTI_DEVICE=cpu traffic
+    TUTTI_DEVICE=cpu cut_off
+    TUTTI_EMULATE_HOSTS=2 "$bin/bench_failures" cpu 2
+    TUTTI_EMULATE_HOSTS=2 "$bin/bench_failures" cpu 8
+}
+
 table_gemm() {
     "$bin/bench_gemm" cpu 2048 31
     "$bin/bench_gemm_opencl" 1024 7
@@ -107,7 +147,7 @@ table_card() {
 }
 
 if [ $# -eq 0 ]; then
-    set -- allreduce crowded collectives bfloat16 launch failures gemm
+    set -- allreduce crowded collectives bfloat16 launch failures hosts gemm
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
         set -- "$@" card gemm_card
     fi

@@ -30,6 +30,23 @@ tutti_status thread_start(const char *name, void *(*body)(void *), void *argumen
     return TUTTI_OK;
 }
 
+void thread_be_prompt(void)
+{
+    /* The first version of struct sched_attr, which older C libraries lack. */
+    struct {
+        uint32_t size, policy;
+        uint64_t flags;
+        int32_t nice;
+        uint32_t priority;
+        uint64_t slice_nanoseconds, deadline, period;
+    } attributes;
+
+    if (syscall(SYS_sched_getattr, 0, &attributes, sizeof attributes, 0) || attributes.policy != SCHED_OTHER)
+        return;
+    attributes.slice_nanoseconds = 100000;
+    syscall(SYS_sched_setattr, 0, &attributes, 0);
+}
+
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, double seconds)
 {
     struct timespec span = clock_span(fmin(seconds, 1e6));

@@ -11,6 +11,10 @@
 /* The thread takes none of the program's signals. `name` has at most 15 characters. */
 tutti_status thread_start(const char *name, void *(*body)(void *), void *argument, pthread_t *thread);
 
+/* Lets the calling thread preempt a busy one as soon as it wakes, at no higher priority. Where the kernel
+ * can't (before Linux 6.12), nothing changes. */
+void thread_be_prompt(void);
+
 /* Sleeps while *word == expected, for at most `seconds`. May return early. */
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, double seconds);
 void futex_wake_all(_Atomic uint32_t *word);

@@ -92,6 +92,8 @@ tutti_status span_engine_start(span_engine *engine, const span_program *program,
     engine->started = engine->finished = 0;
     engine->status = TUTTI_OK;
     engine->staged = r->on_device[PLAN_INPUT] || r->on_device[PLAN_OUTPUT];
+    /* More rounds than it takes to keep every level busy only push the data out of the caches. */
+    engine->depth = engine->staged ? SPAN_DEPTH : size_min(SPAN_DEPTH, size_max(2, program->hops));
     engine->streaming = request_output_streams(r, ch, longest);
     request_cut_rounds(r, longest, program->pieces, longest_piece(engine, program, r), &engine->round_count,
                        &engine->piece);
@@ -335,7 +337,7 @@ static bool start_round(span_engine *e)
 {
     size_t round = e->started;
 
-    if (round == e->round_count || round == e->finished + SPAN_DEPTH || !frame_free(e, round))
+    if (round == e->round_count || round == e->finished + e->depth || !frame_free(e, round))
         return false;
     for (uint32_t i = 0; i < e->program->addressee_count; i++) {
         if (!mailbox_has_credit(e->box, e->program->addressees[i]))

@@ -1,5 +1,6 @@
-/* The engine for a channel whose members span hosts. A CPU thread runs a few rounds at once, each as far as its
- * data has come, so the levels of a hierarchical plan, the network and a device's copies all work together. */
+/* The engine for a channel whose members span hosts. A CPU thread runs a few rounds at once, each as far as
+ * its data has come, so the levels of a hierarchical plan, the network and a device's copies all work
+ * together. */
 #ifndef ENGINE_SPAN_H
 #define ENGINE_SPAN_H
 
@@ -36,7 +37,7 @@ typedef struct {
     const span_program *program;
     const request *request;
     uint64_t token; /* of its first round */
-    size_t round_count, started, finished;
+    size_t depth, round_count, started, finished;
     size_t piece, slot_bytes; /* the first in elements */
     bool staged, streaming, moved;
     blocker blocked;
@@ -52,9 +53,10 @@ void span_engine_close(span_engine *engine);
 /* Refuses a plan whose smallest frame would not fit the channel's scratch. */
 tutti_status span_engine_check(const span_engine *engine, const span_program *program, const request *r);
 
-/* For the call that the channel has just started. Only members with the same `salt` are heard. The program and
- * the request must last until the call is done or abandoned. */
-tutti_status span_engine_start(span_engine *engine, const span_program *program, const request *r, uint64_t salt);
+/* For the call that the channel has just started. Only members with the same `salt` are heard. The program
+ * and the request must last until the call is done or abandoned. */
+tutti_status span_engine_start(span_engine *engine, const span_program *program, const request *r,
+                               uint64_t salt);
 run_result span_engine_advance(span_engine *engine, blocker *blocked);
 
 /* For a call that waits outside the engine: takes in what the network has brought. */

@@ -79,7 +79,8 @@ static void await(const compiler *c, uint32_t number)
 
 static void add_sends(compiler *c, uint32_t number)
 {
-    for (; c->errands_done < c->errand_count && c->errands[c->errands_done].value == number; c->errands_done++) {
+    for (; c->errands_done < c->errand_count && c->errands[c->errands_done].value == number;
+         c->errands_done++) {
         const errand *e = &c->errands[c->errands_done];
         if (c->holdings[number].sent && e->distance == e[-1].distance)
             continue;
@@ -111,7 +112,8 @@ static void add_move(const compiler *c, uint32_t number, bool to_output, bool to
     held->place = c->program->places[op->first_place + (uint32_t)op->outputs - 1].slice;
     held->at_hand = true;
     c->program->uses_slots |= to_slot;
-    c->program->most_places = (uint32_t)size_max(c->program->most_places, (size_t)op->outputs + (size_t)op->inputs);
+    c->program->most_places =
+        (uint32_t)size_max(c->program->most_places, (size_t)op->outputs + (size_t)op->inputs);
 }
 
 static void add_value(compiler *c, uint32_t number)
@@ -129,7 +131,8 @@ static void add_value(compiler *c, uint32_t number)
     if (held->at_hand && held->place.buffer != PLACE_PARCEL)
         add_sends(c, number);
     uint32_t replaced = value->output == NO_VALUE ? NO_VALUE : c->replaced[value->output];
-    held->postponed = replaced != NO_VALUE && replaced != number && c->found.values[replaced].last_use > number;
+    held->postponed =
+        replaced != NO_VALUE && replaced != number && c->found.values[replaced].last_use > number;
     bool to_output = value->output != NO_VALUE && !held->postponed;
     bool to_slot = value->shared || (!held->at_hand && !to_output);
     if (value->origin_rank >= 0 && (to_output || to_slot))
@@ -163,7 +166,8 @@ static void survey(compiler *c, uint32_t *slots)
         }
         c->program->partial_sums |= value->wide;
         if (value->kind == VALUE_INPUT && value->holder == c->rank) {
-            plan_slice alias = slice_in_place(c->plan, (plan_slice){c->rank, value->origin_index, PLAN_INPUT, false});
+            plan_slice alias =
+                slice_in_place(c->plan, (plan_slice){c->rank, value->origin_index, PLAN_INPUT, false});
             if (alias.buffer == PLAN_OUTPUT)
                 c->replaced[alias.index] = number;
         }
@@ -258,6 +262,7 @@ static bool compile(compiler *c)
     }
     if (equipped) {
         c->program->pieces = c->plan->pieces;
+        c->program->hops = c->plan->levels - 1;
         c->program->hears_all = hears_all(c, marks);
         review(c->program, marks + values + size, output_slices);
     }

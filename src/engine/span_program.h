@@ -3,8 +3,8 @@
  * Only the plan's flow of data is kept. Each result is a value, held by the rank whose step made it. A reader
  * on the same host finds it in a slot of the holder's scratch; a reader on another gets it in a parcel. So a
  * copy that only stages data is no operation at all: an input leaves from the user's buffer, and a parcel is
- * combined where it arrives. The signals that the plan had only order those copies, and go with them. A barrier
- * has nothing else, so its signals become values of no length. */
+ * combined where it arrives. The signals that the plan had only order those copies, and go with them. A
+ * barrier has nothing else, so its signals become values of no length. */
 #ifndef ENGINE_SPAN_PROGRAM_H
 #define ENGINE_SPAN_PROGRAM_H
 
@@ -33,8 +33,8 @@ typedef struct {
     bool replaces_sent; /* in place, it writes over an input that may not have left yet */
     int outputs, inputs;
     uint32_t first_place;
-    uint32_t value; /* the same number on all ranks */
-    int peer;       /* to send to */
+    uint32_t value;  /* the same number on all ranks */
+    int peer;        /* to send to */
     int origin_rank; /* as in a step; -1 for no length */
     uint32_t origin_index;
 } span_op;
@@ -45,9 +45,9 @@ typedef struct {
     int *addressees; /* the ranks that it sends to */
     uint32_t op_count, place_count, addressee_count, parcels, most_places;
     bool uses_slots; /* of its own */
-    bool hears_all;  /* its result depends on every rank, so to finish is to know that all agree on the call */
+    bool hears_all; /* its result depends on every rank, so to finish is to know that all agree on the call */
     /* Over all ranks, so that all cut their rounds alike. */
-    uint32_t pieces, most_slots;
+    uint32_t pieces, hops, most_slots;
     bool partial_sums;
 } span_program;
 

@@ -280,6 +280,7 @@ static void *serve(void *argument)
     net_port *port = argument;
     struct pollfd events = {.fd = port->events, .events = POLLIN};
 
+    thread_be_prompt();
     while (!port->closing) {
         uint32_t rests = port->rests;
         if (atomic_exchange(&port->polled, false)) {
