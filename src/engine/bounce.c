@@ -1,5 +1,7 @@
 #include "engine/bounce.h"
 
+#include "device/backend.h"
+
 tutti_status bounce_open(bounce *b, tutti_device *device, tutti_device *home, size_t bytes)
 {
     void *memory;
@@ -9,7 +11,9 @@ tutti_status bounce_open(bounce *b, tutti_device *device, tutti_device *home, si
     if (!b->stream)
         TRY(tutti_stream_create(device, &b->stream));
     /* A system may limit what is pinned. */
-    if (home != device_cpu() || tutti_malloc_pinned(device, bytes, &memory))
+    if (home == device_cpu() && !tutti_malloc_pinned(device, bytes, &memory))
+        b->pinner = device;
+    else
         TRY(tutti_malloc(home, bytes, &memory));
     b->memory = memory;
     b->bytes = bytes;
@@ -39,6 +43,20 @@ size_t bounce_offset(const request *r, int size, plan_buffer buffer, int block, 
     return ((buffer == PLAN_OUTPUT ? most_blocks(r, size, PLAN_INPUT) : 0) + (size_t)block) * window;
 }
 
+/* tutti_memcpy keeps pinned memory from being freed by a callback after each copy, which stalls a card's
+ * stream for longer than most of these copies take. This memory outlasts its stream anyway. */
+static tutti_status queue_copy(const bounce *b, const request *r, plan_buffer buffer, char *ours,
+                               char *theirs, size_t bytes)
+{
+    const copy_end ends[2] = {{.address = ours, .mapper = b->pinner},
+                              {.address = theirs, .device = b->pinner}};
+    const copy_end *to = &ends[buffer == PLAN_OUTPUT], *from = &ends[buffer == PLAN_INPUT];
+
+    return b->pinner && b->pinner->backend->pin && r->on_device[buffer]
+               ? device_stream_ops(b->pinner)->copy(b->stream, to, from, bytes)
+               : tutti_memcpy(to->address, from->address, bytes, b->stream);
+}
+
 tutti_status bounce_queue(const bounce *b, const request *r, const channel *ch, plan_buffer buffer,
                           bounce_span span)
 {
@@ -55,8 +73,7 @@ tutti_status bounce_queue(const bounce *b, const request *r, const channel *ch, 
                        (request_block_offset(r, ch, ch->self, buffer, block) + span.start) * element;
         char *ours =
             b->memory + (bounce_offset(r, ch->size, buffer, block, span.stride) + span.offset) * element;
-        TRY(buffer == PLAN_INPUT ? tutti_memcpy(ours, theirs, bytes, b->stream)
-                                 : tutti_memcpy(theirs, ours, bytes, b->stream));
+        TRY(queue_copy(b, r, buffer, ours, theirs, bytes));
     }
     return TUTTI_OK;
 }

@@ -8,6 +8,7 @@
 typedef struct {
     char *memory;
     size_t bytes;
+    tutti_device *pinner; /* for pinned host memory */
     tutti_stream *stream; /* of the rank's device, for the copies */
 } bounce;
 

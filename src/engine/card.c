@@ -130,7 +130,8 @@ static cuda_flag_step own_ready_step(const card_engine *e)
                           card_mark(ch->call, ALL_CHUNKS));
 }
 
-static void post_among_guests(card_engine *e)
+/* Returns whether the post alone leaves the call to the host engine, where a sender need not wait. */
+static bool post_among_guests(card_engine *e)
 {
     const channel *ch = e->channel;
 
@@ -138,6 +139,7 @@ static void post_among_guests(card_engine *e)
     slot_of(e)->last_arrival = e->patron;
     arrive(e);
     e->posted = e->ready_queued = true;
+    return card_post_of(e, ch->self)->kind == POST_STAGED && !request_is_exchange(e->request);
 }
 
 /* A launcher may rely on a flag only if it is already on its way, so the flag is queued before the post. One
@@ -347,7 +349,9 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
         break;
     case CARD_LINGER:
         if (e->patron >= 0) {
-            post_among_guests(e);
+            outcome->on_host = post_among_guests(e);
+            if (outcome->on_host)
+                return PHASE_LAST;
             break;
         }
         if (should_linger(e))

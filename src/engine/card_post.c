@@ -1,6 +1,9 @@
 /* How a member describes its buffers to the launcher. */
 #include "engine/card.h"
 
+/* Shorter blocks are staged about as fast, and then no rank waits for all the others to post. */
+#define LEAST_GUEST_BYTES (16 * KIB)
+
 tutti_status card_attach(card_engine *e)
 {
     uint64_t address;
@@ -31,6 +34,8 @@ static post_kind describe_among_guests(const card_engine *e, card_post *post)
 {
     const request *r = e->request;
 
+    if (!request_is_exchange(r) && r->count * dtype_table[r->dtype].bytes < LEAST_GUEST_BYTES)
+        return POST_STAGED;
     for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++) {
         post->buffers[i].address = (uintptr_t)r->buffers[i];
         post->buffers[i].pinned = !r->on_device[i];
