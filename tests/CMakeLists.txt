@@ -18,6 +18,11 @@ endfunction()
 # A test that exits with 77 was skipped.
 set(test_properties SKIP_RETURN_CODE 77 TIMEOUT 600)
 
+# Kernels compile slowly, so all tests share them, and keep them out of the user's home.
+list(APPEND test_properties ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+set_source_files_properties(device/kernel/rig.c PROPERTIES COMPILE_DEFINITIONS
+                                                           TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
+
 # The C tests that run under ThreadSanitizer too. They are chosen by name below, and must not fork ranks.
 add_custom_target(threaded_tests)
 

@@ -64,11 +64,11 @@ typedef struct {
 TUTTI_API tutti_status tutti_kernel_supported(tutti_device *device, tutti_language language);
 
 /* Each gives the kernel `name` of a file, of a string, or of either with options. A source is compiled once
- * for a device and stays loaded until the process ends, so its kernels share its variables. Source that
+ * for a device and stays loaded for as long as that is open, so its kernels share its variables. Source that
  * does not compile is TUTTI_ERR_ARGUMENT, with the compiler's message. */
 TUTTI_API tutti_status tutti_kernel_load(tutti_device *device, const char *path, const char *name,
                                          tutti_kernel **kernel);
-TUTTI_API tutti_status tutti_kernel_compile(tutti_device *device, const char *text, const char *name,
+TUTTI_API tutti_status tutti_kernel_compile(tutti_device *device, const char *source, const char *name,
                                             tutti_kernel **kernel);
 TUTTI_API tutti_status tutti_kernel_build(tutti_device *device, const tutti_source *source, const char *name,
                                           tutti_kernel **kernel);
@@ -86,7 +86,7 @@ TUTTI_API tutti_status tutti_kernel_launch(tutti_kernel *kernel, tutti_range ran
 TUTTI_API tutti_status tutti_kernel_symbol(tutti_kernel *kernel, const char *name, void **pointer,
                                            size_t *bytes);
 
-/* Launches that are still queued will run. Ignores null. */
+/* Launches that are still queued will run. A kernel keeps its device alive. Ignores null. */
 TUTTI_API void tutti_kernel_destroy(tutti_kernel *kernel);
 
 #ifdef __cplusplus

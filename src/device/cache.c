@@ -20,6 +20,7 @@
 #include "base/util.h"
 
 #define LARGEST_BINARY (256 * MIB)
+#define LONGEST_WAIT 60.0
 
 typedef struct {
     char format[16];
@@ -30,6 +31,11 @@ static entry_header header_for(const char *recipe, const char *source, const voi
 {
     return (entry_header){"tutti kernel 1\n", strlen(recipe), strlen(source), bytes,
                           hash_bytes(0, binary, bytes)};
+}
+
+static uint64_t entry_hash(const char *recipe, const char *source)
+{
+    return hash_bytes(hash_bytes(0, recipe, strlen(recipe) + 1), source, strlen(source));
 }
 
 static bool entry_path(const char *recipe, const char *source, text *path)
@@ -45,8 +51,7 @@ static bool entry_path(const char *recipe, const char *source, text *path)
         text_add(path, "%s/.cache/tutti", home);
     else
         return false;
-    uint64_t hash = hash_bytes(hash_bytes(0, recipe, strlen(recipe) + 1), source, strlen(source));
-    text_add(path, "/%016" PRIx64 ".kernel", hash);
+    text_add(path, "/%016" PRIx64 ".kernel", entry_hash(recipe, source));
     return path->length < path->capacity;
 }
 
@@ -138,4 +143,32 @@ void cache_write(const char *recipe, const char *source, const void *binary, siz
               strerror_r(errno, reason, sizeof reason));
     if (descriptor >= 0)
         unlink(draft);
+}
+
+/* Each entry has a byte of one empty file. The lock ends with its holder's process. */
+int cache_lock(const char *recipe, const char *source)
+{
+    char data[PATH_MAX];
+    text path = text_start(data, sizeof data);
+    struct flock byte = {.l_type = F_WRLCK, .l_start = (off_t)(entry_hash(recipe, source) >> 34), .l_len = 1};
+    double deadline = clock_now() + LONGEST_WAIT;
+
+    if (!entry_path(recipe, source, &path))
+        return -1;
+    make_folders(data);
+    memcpy(strrchr(data, '/'), "/.lock", sizeof "/.lock");
+    int descriptor = open(data, O_RDWR | O_CREAT | O_CLOEXEC | O_NONBLOCK, 0600);
+    while (descriptor >= 0 && fcntl(descriptor, F_OFD_SETLK, &byte) != 0 && errno == EAGAIN &&
+           clock_now() < deadline)
+        clock_sleep(0.01);
+    return descriptor;
+}
+
+void cache_unlock(int turn)
+{
+    if (turn < 0)
+        return;
+    /* Closing alone would leave the lock with a child that was forked meanwhile. */
+    fcntl(turn, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
+    close(turn);
 }

@@ -10,4 +10,9 @@
 bool cache_read(const char *recipe, const char *source, void **binary, size_t *bytes);
 void cache_write(const char *recipe, const char *source, const void *binary, size_t bytes);
 
+/* Lets one process compile an entry while the others wait, for a minute at most, and then read it.
+ * Correctness does not depend on it. The result goes to cache_unlock. */
+int cache_lock(const char *recipe, const char *source);
+void cache_unlock(int turn);
+
 #endif

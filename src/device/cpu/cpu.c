@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "device/kernel/kernel.h"
 
 #define HUGE_PAGE (2 * MIB)
 
@@ -102,4 +103,5 @@ const device_backend cpu_backend = {
     .allocate = cpu_allocate,
     .release = cpu_release,
     .copy = cpu_copy,
+    .kernels = &cpu_kernel_ops,
 };

@@ -5,6 +5,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/kernel/kernel.h"
+
 /* 0 where the driver gives no answer. */
 static uint64_t read_limit(const cuda_card *card, unsigned attribute)
 {
@@ -155,4 +157,5 @@ const device_backend cuda_backend = {
     .identify = card_identify,
     .streams = &cuda_stream_ops,
     .vendor = &nccl_library,
+    .kernels = &cuda_kernel_ops,
 };

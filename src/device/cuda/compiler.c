@@ -1,6 +1,9 @@
 /* Compiling CUDA C with NVRTC. */
-#include <stdio.h>
+#include "device/cuda/compiler.h"
+
+#include <dlfcn.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "base/log.h"
 #include "device/cache.h"
@@ -8,7 +11,6 @@
 #include "device/cuda/driver.h"
 #include "device/cuda/nvrtc.h"
 
-#define NO_CONTRACTION "--fmad=false"
 #define IN_TOOLKITS(file) \
     file, "$CUDA_HOME/lib64/" file, "$CUDA_HOME/lib/" file, "/usr/local/cuda/lib64/" file
 
@@ -72,56 +74,112 @@ static tutti_status refuse_source(nvrtc_program program, unsigned result)
 
     if (log)
         nvrtc.log(program, log);
-    error_describe("a CUDA kernel does not compile (%s): %s", nvrtc.error_text(result), log ? log : "");
+    error_describe("%s", log && *log ? log : nvrtc.error_text(result));
     free(log);
     return TUTTI_ERR_ARGUMENT;
 }
 
-static tutti_status build(nvrtc_program program, const compile_target *target, void **binary, size_t *bytes)
+static tutti_status fetch_code(nvrtc_program program, bool native, char **code, size_t *bytes)
 {
-    const char *const options[] = {target->option, NO_CONTRACTION};
-    unsigned result = nvrtc.compile(program, ARRAY_LENGTH(options), options);
-    size_t size = 0;
+    unsigned result = (native ? nvrtc.cubin_size : nvrtc.ptx_size)(program, bytes);
 
-    if (result)
-        return refuse_source(program, result);
-    result = (target->native ? nvrtc.cubin_size : nvrtc.ptx_size)(program, &size);
-    char *code = malloc(size + 1);
-    if (!code)
+    *code = result ? NULL : calloc(*bytes + 1, 1);
+    if (!result && !*code)
         return error_no_memory("a compiled kernel");
     if (!result)
-        result = (target->native ? nvrtc.cubin : nvrtc.ptx)(program, code);
-    if (result) {
-        free(code);
-        return error_set(TUTTI_ERR_DEVICE, "NVRTC gives no code for a kernel: %s", nvrtc.error_text(result));
+        result = (native ? nvrtc.cubin : nvrtc.ptx)(program, *code);
+    return result
+               ? error_set(TUTTI_ERR_DEVICE, "NVRTC gives no code for a kernel: %s", nvrtc.error_text(result))
+               : TUTTI_OK;
+}
+
+static tutti_status build(nvrtc_program program, const compile_job *job, compile_result *made)
+{
+    const char *options[MOST_COMPILE_OPTIONS + 1], *symbol = "";
+    compile_target target;
+    size_t ptx_bytes;
+
+    TRY(choose_target(job->architecture, &target));
+    options[0] = target.option;
+    memcpy(options + 1, job->options, job->option_count * sizeof *options);
+    unsigned result = job->instance ? nvrtc.add_name(program, job->instance) : 0;
+    if (!result)
+        result = nvrtc.compile(program, (int)job->option_count + 1, options);
+    if (!result && job->instance)
+        result = nvrtc.lowered_name(program, job->instance, &symbol);
+    if (result)
+        return refuse_source(program, result);
+    text_copy(made->instance_symbol, sizeof made->instance_symbol, symbol);
+    if (job->wants_ptx)
+        TRY(fetch_code(program, false, &made->ptx, &ptx_bytes));
+    return fetch_code(program, target.native, &made->binary, &made->bytes);
+}
+
+tutti_status compiler_run(const compile_job *job, compile_result *result)
+{
+    compile_result made = {0};
+    nvrtc_program program;
+
+    TRY(cuda_compiler_check());
+    unsigned failure =
+        nvrtc.create(&program, job->source, "kernel.cu", job->header_count, job->headers, job->header_names);
+    if (failure)
+        return error_set(TUTTI_ERR_DEVICE, "NVRTC takes no program: %s", nvrtc.error_text(failure));
+    tutti_status status = build(program, job, &made);
+    nvrtc.destroy(&program);
+    if (status) {
+        free(made.binary);
+        free(made.ptx);
+    } else {
+        *result = made;
     }
-    *binary = code;
-    *bytes = size;
-    return TUTTI_OK;
+    return status;
+}
+
+void compiler_name(int architecture, text *out)
+{
+    compile_target target = {0};
+    int major = 0, minor = 0;
+
+    choose_target(architecture, &target);
+    nvrtc.version(&major, &minor);
+    text_add(out, "NVRTC %d.%d %s", major, minor, target.option);
+}
+
+void compiler_add_header_folder(text *out)
+{
+    Dl_info place;
+    const char *slash =
+        dladdr(__extension__(void *) nvrtc.version, &place) ? strrchr(place.dli_fname, '/') : NULL;
+
+    if (slash)
+        text_add(out, "%.*s/../include", (int)(slash - place.dli_fname), place.dli_fname);
+    else
+        text_add(out, "/usr/local/cuda/include");
 }
 
 tutti_status cuda_compile(const char *source, int architecture, void **binary, size_t *bytes)
 {
-    compile_target target;
-    nvrtc_program program;
-    char recipe[128];
-    int major = 0, minor = 0;
+    compile_job job = {
+        .source = source, .architecture = architecture, .options = {NO_CONTRACTION}, .option_count = 1};
+    compile_result result;
+    char data[128];
+    text recipe = text_start(data, sizeof data);
 
     TRY(cuda_compiler_check());
-    TRY(choose_target(architecture, &target));
-    nvrtc.version(&major, &minor);
-    snprintf(recipe, sizeof recipe, "NVRTC %d.%d %s " NO_CONTRACTION, major, minor, target.option);
-    if (cache_read(recipe, source, binary, bytes))
+    compiler_name(architecture, &recipe);
+    text_add(&recipe, " " NO_CONTRACTION);
+    if (cache_read(data, source, binary, bytes))
         return TUTTI_OK;
 
     double start = clock_now();
-    unsigned result = nvrtc.create(&program, source, "kernel.cu", 0, NULL, NULL);
-    if (result)
-        return error_set(TUTTI_ERR_DEVICE, "NVRTC takes no program: %s", nvrtc.error_text(result));
-    tutti_status status = build(program, &target, binary, bytes);
-    nvrtc.destroy(&program);
+    tutti_status status = compiler_run(&job, &result);
+    if (status == TUTTI_ERR_ARGUMENT)
+        return error_set(status, "a CUDA kernel does not compile: %s", tutti_last_error());
     TRY(status);
-    log_write(LOG_INFO, "compiled a kernel in %.2f s with %s", clock_now() - start, recipe);
-    cache_write(recipe, source, *binary, *bytes);
+    log_write(LOG_INFO, "compiled a kernel in %.2f s with %s", clock_now() - start, data);
+    cache_write(data, source, result.binary, result.bytes);
+    *binary = result.binary;
+    *bytes = result.bytes;
     return TUTTI_OK;
 }

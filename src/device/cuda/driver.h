@@ -6,42 +6,46 @@
 #include "base/library.h"
 
 /* X(our name, NVIDIA's name, value) */
-#define DRIVER_CONSTANTS(X)                                                        \
-    X(DRIVER_OK, CUDA_SUCCESS, 0)                                                  \
-    X(DRIVER_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                           \
-    X(DRIVER_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                            \
-    X(DRIVER_NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                 \
-    X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                 \
-    X(DRIVER_PEER_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)            \
-    X(CARD_BLOCK_THREADS, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)            \
-    X(CARD_BLOCK_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8) \
-    X(CARD_CONSTANT_BYTES, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, 9)           \
-    X(CARD_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)          \
-    X(CARD_CACHE_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                     \
-    X(CARD_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                \
-    X(CARD_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                \
-    X(POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                    \
-    X(POINTER_BUFFER_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                        \
-    X(POINTER_IS_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                      \
-    X(POINTER_CARD, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                        \
-    X(POINTER_CAN_EXPORT, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)     \
-    X(POINTER_RANGE_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)              \
-    X(POINTER_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                     \
-    X(MEMORY_ON_CARD, CU_MEMORYTYPE_DEVICE, 2)                                     \
-    X(MANAGED_FOR_ALL_STREAMS, CU_MEM_ATTACH_GLOBAL, 1)                            \
-    X(MEMORY_ANYWHERE, CU_MEMORYTYPE_UNIFIED, 4)                                   \
-    X(HOST_ALLOC_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                            \
-    X(HOST_ALLOC_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                             \
-    X(HOST_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                      \
-    X(HOST_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                       \
-    X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                              \
-    X(STREAM_NOT_CAPTURED, CU_STREAM_CAPTURE_STATUS_NONE, 0)                       \
-    X(EVENT_SLEEPS, CU_EVENT_BLOCKING_SYNC, 1)                                     \
-    X(EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                   \
-    X(WORD_WAIT_64, CU_STREAM_MEM_OP_WAIT_VALUE_64, 4)                             \
-    X(WORD_WRITE_64, CU_STREAM_MEM_OP_WRITE_VALUE_64, 5)                           \
-    X(WORD_WAIT_AT_LEAST, CU_STREAM_WAIT_VALUE_GEQ, 0)                             \
-    X(WORD_WRITE_FENCED, CU_STREAM_WRITE_VALUE_DEFAULT, 0)                         \
+#define DRIVER_CONSTANTS(X)                                                              \
+    X(DRIVER_OK, CUDA_SUCCESS, 0)                                                        \
+    X(DRIVER_OUT_OF_MEMORY, CUDA_ERROR_OUT_OF_MEMORY, 2)                                 \
+    X(DRIVER_STUB_LIBRARY, CUDA_ERROR_STUB_LIBRARY, 34)                                  \
+    X(DRIVER_NO_DEVICE, CUDA_ERROR_NO_DEVICE, 100)                                       \
+    X(DRIVER_NOT_READY, CUDA_ERROR_NOT_READY, 600)                                       \
+    X(DRIVER_PEER_ENABLED, CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED, 704)                  \
+    X(CARD_BLOCK_THREADS, CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1)                  \
+    X(CARD_BLOCK_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 8)       \
+    X(CARD_CONSTANT_BYTES, CU_DEVICE_ATTRIBUTE_TOTAL_CONSTANT_MEMORY, 9)                 \
+    X(CARD_MULTIPROCESSORS, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                \
+    X(CARD_CACHE_BYTES, CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 38)                           \
+    X(CARD_MAJOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)                      \
+    X(CARD_MINOR, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)                      \
+    X(POINTER_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_MEMORY_TYPE, 2)                          \
+    X(POINTER_BUFFER_ID, CU_POINTER_ATTRIBUTE_BUFFER_ID, 7)                              \
+    X(POINTER_IS_MANAGED, CU_POINTER_ATTRIBUTE_IS_MANAGED, 8)                            \
+    X(POINTER_CARD, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                              \
+    X(POINTER_CAN_EXPORT, CU_POINTER_ATTRIBUTE_IS_LEGACY_CUDA_IPC_CAPABLE, 10)           \
+    X(POINTER_RANGE_START, CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, 11)                    \
+    X(POINTER_RANGE_SIZE, CU_POINTER_ATTRIBUTE_RANGE_SIZE, 12)                           \
+    X(MEMORY_ON_CARD, CU_MEMORYTYPE_DEVICE, 2)                                           \
+    X(MANAGED_FOR_ALL_STREAMS, CU_MEM_ATTACH_GLOBAL, 1)                                  \
+    X(MEMORY_ANYWHERE, CU_MEMORYTYPE_UNIFIED, 4)                                         \
+    X(HOST_ALLOC_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                                  \
+    X(HOST_ALLOC_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                                   \
+    X(HOST_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                            \
+    X(HOST_REGISTER_MAPPED, CU_MEMHOSTREGISTER_DEVICEMAP, 2)                             \
+    X(STREAM_NON_BLOCKING, CU_STREAM_NON_BLOCKING, 1)                                    \
+    X(STREAM_NOT_CAPTURED, CU_STREAM_CAPTURE_STATUS_NONE, 0)                             \
+    X(EVENT_SLEEPS, CU_EVENT_BLOCKING_SYNC, 1)                                           \
+    X(EVENT_UNTIMED, CU_EVENT_DISABLE_TIMING, 2)                                         \
+    X(WORD_WAIT_64, CU_STREAM_MEM_OP_WAIT_VALUE_64, 4)                                   \
+    X(WORD_WRITE_64, CU_STREAM_MEM_OP_WRITE_VALUE_64, 5)                                 \
+    X(WORD_WAIT_AT_LEAST, CU_STREAM_WAIT_VALUE_GEQ, 0)                                   \
+    X(WORD_WRITE_FENCED, CU_STREAM_WRITE_VALUE_DEFAULT, 0)                               \
+    X(CARD_MOST_SHARED_BYTES, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+    X(FUNCTION_MOST_THREADS, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 0)                 \
+    X(FUNCTION_SHARED_BYTES, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                     \
+    X(FUNCTION_MOST_DYNAMIC_BYTES, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)   \
     X(IPC_ENABLE_PEER_ACCESS, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS, 1)
 
 enum {
@@ -132,6 +136,9 @@ typedef struct {
     X(event_elapsed, cuEventElapsedTime, cu_result, (float *, cu_event, cu_event))                          \
     X(module_load, cuModuleLoadData, cu_result, (cu_module *, const void *))                                \
     X(module_function, cuModuleGetFunction, cu_result, (cu_function *, cu_module, const char *))            \
+    X(module_variable, cuModuleGetGlobal_v2, cu_result, (cu_address *, size_t *, cu_module, const char *))  \
+    X(function_attribute, cuFuncGetAttribute, cu_result, (int *, unsigned, cu_function))                    \
+    X(function_set, cuFuncSetAttribute, cu_result, (cu_function, unsigned, int))                            \
     X(launch, cuLaunchKernel, cu_result,                                                                    \
       (cu_function, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, unsigned, cu_stream,        \
        void **, void **))                                                                                   \

@@ -1,7 +1,8 @@
-/* Loading and launching kernels. */
+/* Loading code, and launching the library's own kernels. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/cuda/compiler.h"
 #include "device/cuda/hold.h"
 
 typedef struct loaded_module {
@@ -42,7 +43,7 @@ static cuda_kernel *find_kernel(loaded_module *module, const char *name)
     return kernel;
 }
 
-static cu_result load_binary(cu_module *module, const void *binary)
+cu_result card_load_binary(cu_module *module, const void *binary)
 {
     bool quiet = quiet_await();
     cu_result result = cuda_driver.module_load(module, binary);
@@ -53,7 +54,7 @@ static cu_result load_binary(cu_module *module, const void *binary)
 }
 
 /* The driver may have left the loading of the kernel's code until now. */
-static cu_result load_function(cu_function *function, cu_module module, const char *name)
+cu_result card_load_function(cu_function *function, cu_module module, const char *name)
 {
     bool quiet = quiet_await();
     cu_result result = cuda_driver.module_function(function, module, name);
@@ -70,7 +71,7 @@ static tutti_status load_module(tutti_device *device, const char *source, loaded
 
     TRY(cuda_compile(source, card_of(device)->architecture, &binary, &bytes));
     loaded_module *made = calloc(1, sizeof *made + source_bytes);
-    tutti_status status = made ? CARD_CALL(device, "load a kernel", load_binary(&made->native, binary))
+    tutti_status status = made ? CARD_CALL(device, "load a kernel", card_load_binary(&made->native, binary))
                                : error_no_memory("a kernel");
     free(binary);
     if (status) {
@@ -96,7 +97,8 @@ static tutti_status load_kernel(tutti_device *device, const char *source, const 
     if (!found) {
         if (!module)
             TRY(load_module(device, source, &module));
-        tutti_status status = CARD_CALL(device, "load it", load_function(&function, module->native, name));
+        tutti_status status =
+            CARD_CALL(device, "load it", card_load_function(&function, module->native, name));
         if (status)
             return error_set(status, "the extern \"C\" kernel \"%s\" on %s", name, tutti_last_error());
         found = malloc(sizeof *found + name_bytes);

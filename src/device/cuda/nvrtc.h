@@ -14,6 +14,8 @@ typedef struct _nvrtcProgram *nvrtc_program;
     X(create, nvrtcCreateProgram, unsigned,                                                         \
       (nvrtc_program *, const char *, const char *, int, const char *const *, const char *const *)) \
     X(destroy, nvrtcDestroyProgram, unsigned, (nvrtc_program *))                                    \
+    X(add_name, nvrtcAddNameExpression, unsigned, (nvrtc_program, const char *))                    \
+    X(lowered_name, nvrtcGetLoweredName, unsigned, (nvrtc_program, const char *, const char **))    \
     X(compile, nvrtcCompileProgram, unsigned, (nvrtc_program, int, const char *const *))            \
     X(log_size, nvrtcGetProgramLogSize, unsigned, (nvrtc_program, size_t *))                        \
     X(log, nvrtcGetProgramLog, unsigned, (nvrtc_program, char *))                                   \

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "device/kernel/kernel.h"
 #include "device/opencl/unit.h"
 
 #define DRIVER_ADVICE                                                                          \
@@ -208,4 +209,5 @@ const device_backend opencl_backend = {
     .unpin = unit_release,
     .copy = unit_copy,
     .streams = &opencl_stream_ops,
+    .kernels = &opencl_kernel_ops,
 };
