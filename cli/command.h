@@ -8,6 +8,9 @@ int command_run(int argc, char **argv);
 int command_info(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_check(int argc, char **argv);
+int command_show(int argc, char **argv);
+int command_simulate(int argc, char **argv);
+int command_tune(int argc, char **argv);
 int command_status(int argc, char **argv);
 
 /* The part of `tutti check` for a null-terminated list of MSCCL files. */

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/json_tree.h"
 #include "base/library.h"
 #include "base/text.h"
 #include "compute/blas.h"
@@ -71,5 +72,7 @@ bool probe_library(size_t index, component *found)
     }
     if (index == blas_count())
         return record(found, "nvrtc", cuda_compiler_check(), "present");
-    return index == blas_count() + 1 && record(found, "hwloc", hwloc_check(), hwloc_library.file);
+    if (index == blas_count() + 1)
+        return record(found, "hwloc", hwloc_check(), hwloc_library.file);
+    return index == blas_count() + 2 && record(found, "jansson", json_tree_check(), json_tree_library());
 }

@@ -14,6 +14,7 @@
 #include "environment.h"
 #include "json.h"
 #include "options.h"
+#include "simulate/measure.h"
 
 /* Changes when a member of the JSON form goes or changes its meaning. */
 enum { FORMAT_VERSION = 1 };
@@ -304,10 +305,14 @@ static void write_report(const topology *machine)
 
 int command_info(int argc, char **argv)
 {
-    bool as_json = false;
-    const option options[] = {{0, "json", NULL, "write JSON", .flag = &as_json}};
+    bool as_json = false, as_topology = false;
+    const option options[] = {
+        {0, "json", NULL, "write JSON", .flag = &as_json},
+        {0, "topology", NULL, "measure this machine, and write it as a topology for `tutti simulate`",
+         .flag = &as_topology},
+    };
     const syntax form = {
-        .usage = "[--json]",
+        .usage = "[--json | --topology]",
         .description =
             "Lists the devices, the topology, the back ends and libraries with the reason why any is\n"
             "absent, the algorithms, and every setting with its value.",
@@ -318,6 +323,8 @@ int command_info(int argc, char **argv)
     int status = EXIT_SUCCESS;
 
     options_parse(&form, argc, argv);
+    if (as_topology)
+        return measure_topology();
     if (topology_discover(&machine) != TUTTI_OK)
         return complain(EXIT_FAULT, "%s", tutti_last_error());
     /* These apply TUTTI_SIMD and warn of mistyped names. A bad value does not stop the report. */

@@ -3,8 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-/* The length of the well-formed UTF-8 sequence of several bytes at `at`, or 0. */
-static size_t sequence_length(const unsigned char *at)
+size_t utf8_sequence_length(const unsigned char *at)
 {
     static const uint32_t least[] = {[2] = 0x80, [3] = 0x800, [4] = 0x10000};
 
@@ -25,7 +24,7 @@ static void write_quoted(FILE *out, const char *string)
 {
     fputc('"', out);
     for (const unsigned char *at = (const unsigned char *)string; *at;) {
-        size_t length = sequence_length(at);
+        size_t length = utf8_sequence_length(at);
         if (length)
             fwrite(at, 1, length, out);
         else if (*at == '"' || *at == '\\')

@@ -27,4 +27,7 @@ void json_integer(json_writer *json, const char *key, int64_t value);
 void json_number(json_writer *json, const char *key, double value);
 void json_bool(json_writer *json, const char *key, bool value);
 
+/* The length of the well-formed UTF-8 sequence of several bytes at `at`, or 0. */
+size_t utf8_sequence_length(const unsigned char *at);
+
 #endif

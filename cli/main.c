@@ -16,6 +16,9 @@ static const struct {
     {"info", "list devices, topology, libraries, algorithms and settings", command_info},
     {"bench", "time a collective over a range of sizes", command_bench},
     {"check", "prove that algorithms are correct", command_check},
+    {"show", "draw a plan as a page or a picture", command_show},
+    {"simulate", "time and rank algorithms on a described machine", command_simulate},
+    {"tune", "measure the algorithms here, for selection to follow", command_tune},
     {"status", "show what each rank of a running job is doing", command_status},
 };
 
@@ -23,7 +26,7 @@ static void print_usage(FILE *out)
 {
     fprintf(out, "usage: tutti COMMAND [ARGUMENT...]\n       tutti --version\n\n");
     for (size_t i = 0; i < ARRAY_LENGTH(commands); i++)
-        fprintf(out, "  %-8s%s\n", commands[i].name, commands[i].summary);
+        fprintf(out, "  %-10s%s\n", commands[i].name, commands[i].summary);
     fprintf(out, "\n`tutti COMMAND --help` describes a command.\n");
 }
 

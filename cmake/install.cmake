@@ -5,6 +5,7 @@ set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tutti)
 install(TARGETS tutti tutti_static EXPORT tutti-targets INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(TARGETS tutti_command)
 install(DIRECTORY include/ TYPE INCLUDE FILES_MATCHING PATTERN *.h)
+install(DIRECTORY cli/topologies DESTINATION ${CMAKE_INSTALL_DATADIR}/tutti)
 install(FILES LICENSE TYPE DOC)
 
 install(EXPORT tutti-targets NAMESPACE tutti:: DESTINATION ${package_dir})

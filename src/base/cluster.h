@@ -57,6 +57,7 @@ typedef struct {
     cluster_host hosts[CLUSTER_MAX_KINDS];
     cluster_level levels[CLUSTER_MAX_LEVELS];
     size_t host_piece, network_piece; /* the longest slice of a round, on one host and on several; 0: any */
+    size_t scratch; /* as TUTTI_SCRATCH, which shortens the slices of a plan with many slots; 0: any */
 } cluster;
 
 cluster_rate cluster_flat_rate(double rate);

@@ -98,7 +98,7 @@ static tutti_status read_text(const char *file, const json_node *node, char *to,
     return TUTTI_OK;
 }
 
-static tutti_status read_piece(const char *file, const json_node *node, size_t *bytes)
+static tutti_status read_size(const char *file, const json_node *node, size_t *bytes)
 {
     char number[32];
 
@@ -244,13 +244,14 @@ static tutti_status read_cluster(const char *file, const json_node *root, cluste
         return refuse(format, "this version of Tutti reads only topologies whose \"format\" is %d",
                       CLUSTER_FORMAT);
     TRY(check_object(file, root, "a topology",
-                     "format hosts name description switches host_piece network_piece", 2));
+                     "format hosts name description switches host_piece network_piece scratch", 2));
     memset(machine, 0, sizeof *machine);
     text_copy(machine->name, sizeof machine->name, basename(file));
     TRY(read_text(file, member(root, "name"), machine->name, sizeof machine->name));
     TRY(read_text(file, member(root, "description"), machine->description, sizeof machine->description));
-    TRY(read_piece(file, member(root, "host_piece"), &machine->host_piece));
-    TRY(read_piece(file, member(root, "network_piece"), &machine->network_piece));
+    TRY(read_size(file, member(root, "host_piece"), &machine->host_piece));
+    TRY(read_size(file, member(root, "network_piece"), &machine->network_piece));
+    TRY(read_size(file, member(root, "scratch"), &machine->scratch));
     TRY(read_hosts(file, member(root, "hosts"), machine));
 
     const json_node *levels = member(root, "switches");

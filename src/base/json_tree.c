@@ -38,9 +38,13 @@ static const char *const jansson_symbols[] = {JANSSON_FUNCTIONS(LIBRARY_SYMBOL)}
 static library jansson_library =
     LIBRARY("jansson", "install libjansson4 to read topologies", jansson_symbols, &jansson);
 
-tutti_status json_tree_check(const char **file)
+const char *json_tree_library(void)
 {
-    *file = jansson_library.file;
+    return jansson_library.file;
+}
+
+tutti_status json_tree_check(void)
+{
     return library_load(&jansson_library, (const char *const[]){"libjansson.so.4", NULL});
 }
 
@@ -158,9 +162,7 @@ static tutti_status parse_surveyed(const survey *s, const char *plain, json_tree
 
 tutti_status json_tree_parse(const char *name, const char *contents, json_tree *tree)
 {
-    const char *file;
-
-    TRY(json_tree_check(&file));
+    TRY(json_tree_check());
     char *plain = strdup(contents);
     survey s = {.name = name, .at = plain, .line = 1, .lines = calloc(strlen(contents) + 1, sizeof(int))};
     tutti_status status = plain && s.lines ? survey_text(&s) : error_no_memory("a JSON file");

@@ -27,7 +27,8 @@ typedef struct {
 tutti_status json_tree_parse(const char *name, const char *contents, json_tree *tree);
 void json_tree_destroy(json_tree *tree);
 
-/* Gives the file that jansson was loaded from, or says why there is none. */
-tutti_status json_tree_check(const char **file);
+/* Loads jansson, or says why it is absent; and the file that it came from. */
+tutti_status json_tree_check(void);
+const char *json_tree_library(void);
 
 #endif

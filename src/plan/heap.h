@@ -1,4 +1,4 @@
-/* A binary heap of numbers, least key first, and among equal keys least number first. */
+/* A binary heap of numbers, least key first. */
 #ifndef PLAN_HEAP_H
 #define PLAN_HEAP_H
 
@@ -16,11 +16,12 @@ typedef struct {
     heap_entry *entries;
     uint32_t count;
     uint32_t *places; /* by id, for heap_move; may be null */
+    bool by_id;       /* among equal keys the least id comes first, which is slower */
 } heap;
 
-static inline bool heap_before(heap_entry a, heap_entry b)
+static inline bool heap_before(const heap *h, heap_entry a, heap_entry b)
 {
-    return a.key < b.key || (a.key == b.key && a.id < b.id);
+    return a.key < b.key || (h->by_id && a.key == b.key && a.id < b.id);
 }
 
 static inline void heap_put(heap *h, uint32_t at, heap_entry entry)
@@ -33,11 +34,11 @@ static inline void heap_put(heap *h, uint32_t at, heap_entry entry)
 /* Replaces the entry at `at`. */
 static inline void heap_move(heap *h, uint32_t at, heap_entry entry)
 {
-    for (; at > 0 && heap_before(entry, h->entries[(at - 1) / 2]); at = (at - 1) / 2)
+    for (; at > 0 && heap_before(h, entry, h->entries[(at - 1) / 2]); at = (at - 1) / 2)
         heap_put(h, at, h->entries[(at - 1) / 2]);
     for (uint32_t child; (child = 2 * at + 1) < h->count; at = child) {
-        child += child + 1 < h->count && heap_before(h->entries[child + 1], h->entries[child]);
-        if (!heap_before(h->entries[child], entry))
+        child += child + 1 < h->count && heap_before(h, h->entries[child + 1], h->entries[child]);
+        if (!heap_before(h, h->entries[child], entry))
             break;
         heap_put(h, at, h->entries[child]);
     }

@@ -52,18 +52,19 @@ tutti_status sharing_create(const double *rates, uint32_t links, uint32_t transf
 
     if (!s)
         return error_no_memory("simulated transfers");
-    *s = (sharing){.rates = rates,
-                   .stride = (uint32_t)hops,
-                   .links = calloc(links, sizeof *s->links),
-                   .transfers = calloc(room, sizeof *s->transfers),
-                   .hops = calloc(room * (size_t)hops, sizeof *s->hops),
-                   .changed = calloc(links, sizeof *s->changed),
-                   .fresh = calloc(room, sizeof *s->fresh),
-                   .ends = {calloc(room, sizeof(heap_entry)), 0, calloc(room, sizeof(uint32_t))},
-                   .bottlenecks = {calloc(links, sizeof(heap_entry)), 0, NULL},
-                   .credit = FREE_EFFORT,
-                   .stale_since = -1,
-                   .exact = true};
+    *s = (sharing){
+        .rates = rates,
+        .stride = (uint32_t)hops,
+        .links = calloc(links, sizeof *s->links),
+        .transfers = calloc(room, sizeof *s->transfers),
+        .hops = calloc(room * (size_t)hops, sizeof *s->hops),
+        .changed = calloc(links, sizeof *s->changed),
+        .fresh = calloc(room, sizeof *s->fresh),
+        .ends = {.entries = calloc(room, sizeof(heap_entry)), .places = calloc(room, sizeof(uint32_t))},
+        .bottlenecks = {.entries = calloc(links, sizeof(heap_entry))},
+        .credit = FREE_EFFORT,
+        .stale_since = -1,
+        .exact = true};
     if (!s->links || !s->transfers || !s->hops || !s->changed || !s->fresh || !s->ends.entries ||
         !s->ends.places || !s->bottlenecks.entries) {
         sharing_destroy(s);

@@ -16,6 +16,9 @@
 /* About how many stages and passages are simulated, over all rounds, before the rest is extrapolated. */
 enum { EVENT_BUDGET = 1 << 17 };
 
+/* The engines give a round one of so many parts of a rank's scratch. */
+enum { HOST_FRAMES = 32, NETWORK_FRAMES = 2 * SIMULATED_DEPTH };
+
 /* Events that differ only by rounding happen together, so that links are shared anew just once for them. */
 #define SAME_MOMENT (1 + 1e-10)
 
@@ -322,15 +325,26 @@ static void price_stages(const simulation *s, forecast *result)
         result->link_rates[i] = cluster_rate_at(f->links[i].rate, s->call.bytes) / f->links[i].slowdown;
 }
 
-static void cut_rounds(simulation *s, forecast *result)
+static double longest_piece(const simulation *s)
 {
     const cluster *machine = s->fabric->machine;
-    double piece = (double)(s->fabric->host_count > 1 ? machine->network_piece : machine->host_piece);
+    bool spans = s->fabric->host_count > 1;
+    size_t given = spans ? machine->network_piece : machine->host_piece;
+    size_t frame = machine->scratch / (spans ? NETWORK_FRAMES : HOST_FRAMES);
+    double piece = given ? (double)given : INFINITY;
+
+    return frame && s->plan->most_slots ? fmin(piece, fmax((double)frame / s->plan->most_slots, CACHE_LINE))
+                                        : piece;
+}
+
+static void cut_rounds(simulation *s, forecast *result)
+{
+    double piece = longest_piece(s);
     double whole = s->plan->most_slices ? s->call.bytes / (double)s->plan->most_slices : 0;
     size_t events = (size_t)s->plan->stage_count + s->plan->passage_count + 1;
     size_t sample = 2 * SIMULATED_DEPTH * size_max(1, EVENT_BUDGET / (3 * SIMULATED_DEPTH) / events);
 
-    result->rounds = piece > 0 && whole > piece ? (uint64_t)ceil(whole / piece) : 1;
+    result->rounds = whole > piece ? (uint64_t)ceil(whole / piece) : 1;
     result->simulated_rounds =
         s->call.every_round || result->rounds <= sample + sample / 2 ? result->rounds : sample;
     s->slice_bytes = whole / (double)result->rounds;
@@ -370,8 +384,9 @@ tutti_status simulate(const plan_stages *stages, const fabric *f, simulated_call
     s.stages_left = calloc(made.simulated_rounds, sizeof *s.stages_left);
     s.queues = calloc((size_t)f->size, sizeof *s.queues);
     s.traffic = calloc((size_t)stages->passage_count + 1, sizeof *s.traffic);
-    /* A stage's rounds run in turn, so it has at most one timer. */
-    s.timers.entries = calloc((size_t)stages->stage_count + 1, sizeof *s.timers.entries);
+    /* A stage's rounds run in turn, so it has at most one timer. At equal times the older round goes first.
+     */
+    s.timers = (heap){.entries = calloc((size_t)stages->stage_count + 1, sizeof(heap_entry)), .by_id = true};
 
     bool allocated = s.rates && made.link_bytes && s.work && s.tasks && s.stages_left && s.queues &&
                      s.traffic && s.timers.entries;

@@ -18,6 +18,7 @@ typedef struct {
     uint32_t *stage_of; /* by step */
     uint32_t *writers;  /* by operand: the step whose value it reads, or NO_STEP for an input */
     int32_t *read_by;   /* by step: 1 + the latest rank that got its value */
+    bool *shared;       /* by step: another rank of its host reads its value */
     uint32_t *latest;   /* by peer, then purpose: 1 + the latest such passage */
 } stager;
 
@@ -135,8 +136,10 @@ static tutti_status add_transfer(stager *s, uint32_t number, const plan_step *st
         int holder = writer == NO_STEP ? operands[i].rank : s->plan->steps[writer].rank;
         if (holder == step->rank || (writer != NO_STEP && s->read_by[writer] == step->rank + 1))
             continue;
-        if (writer != NO_STEP)
+        if (writer != NO_STEP) {
             s->read_by[writer] = step->rank + 1;
+            s->shared[writer] |= s->hosts[holder] == s->hosts[step->rank];
+        }
         TRY(carry(s, number, holder, INWARD_DATA, operands[i].wide));
     }
     return TUTTI_OK;
@@ -196,7 +199,11 @@ static tutti_status fill_all(stager *s)
     for (int rank = 0; rank < p->call.size; rank++) {
         size_t larger =
             size_max(plan_slice_count(p, rank, PLAN_INPUT), plan_slice_count(p, rank, PLAN_OUTPUT));
+        size_t slots = 0;
+        for (uint32_t i = 0; i < p->ranks[rank].step_count; i++)
+            slots += s->shared[p->ranks[rank].first_step + i];
         s->made.most_slices = size_max(s->made.most_slices, larger);
+        s->made.most_slots = (uint32_t)size_max(s->made.most_slots, slots);
     }
     return sort_words(&s->made);
 }
@@ -210,11 +217,13 @@ tutti_status stages_create(const plan *p, const uint16_t *hosts, plan_stages *cr
                 .stage_of = calloc(steps, sizeof *s.stage_of),
                 .writers = calloc((size_t)p->operand_count + 1, sizeof *s.writers),
                 .read_by = calloc(steps, sizeof *s.read_by),
+                .shared = calloc(steps, sizeof *s.shared),
                 .latest = calloc((size_t)p->call.size * PURPOSES, sizeof *s.latest)};
-    bool allocated = s.by_rank && s.stage_of && s.writers && s.read_by && s.latest;
+    bool allocated = s.by_rank && s.stage_of && s.writers && s.read_by && s.shared && s.latest;
     tutti_status status = allocated ? fill_all(&s) : error_no_memory("a plan's stages");
 
     free(s.latest);
+    free(s.shared);
     free(s.read_by);
     free(s.writers);
     free(s.stage_of);

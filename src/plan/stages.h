@@ -34,6 +34,7 @@ typedef struct {
     uint32_t *words; /* passages, by their cause */
     uint32_t stage_count, passage_count;
     uint64_t most_slices; /* of any rank's input or output */
+    uint32_t most_slots;  /* of any rank: its values that others read in shared memory */
 } plan_stages;
 
 /* `p` is resolved, and `hosts` has each rank's host. */
