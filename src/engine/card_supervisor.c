@@ -68,9 +68,10 @@ static bool kernel_may_run(card_engine *e, uint64_t call)
     if (launcher < 0)
         return false;
     /* Even a cancelled kernel reads. Freeing memory of its own process waits for it, but only once it is
-     * queued. */
-    bool queueing = e->shares_process && e->board->slots[call % CHANNEL_DEPTH].launched < call;
-    for (int member = 0; member < ch->size && !queueing; member++) {
+     * queued, and only on its own card. */
+    bool unguarded =
+        e->shares_process && (e->reaches_out || e->board->slots[call % CHANNEL_DEPTH].launched < call);
+    for (int member = 0; member < ch->size && !unguarded; member++) {
         if (*card_ready(e, call, member) <= ended)
             return false;
     }

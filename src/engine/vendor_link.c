@@ -1,5 +1,6 @@
 #include "engine/vendor_link.h"
 
+#include "base/log.h"
 #include "base/thread.h"
 
 #define TICK_SECONDS 0.1
@@ -28,9 +29,22 @@ static tutti_status find_reason_to_abort(const vendor_link *link)
     if (hopeless)
         return error_set(TUTTI_ERR_ABORTED, "%s was aborted", link->library->name);
     if (since != 0 && clock_now() - since > ch->team->terms.timeout)
-        return error_set(TUTTI_ERR_TIMEOUT, "%s has not finished in %.3g s, although every rank is there",
+        return error_set(TUTTI_ERR_TIMEOUT, "%s has not finished in %.3g s, although no rank is lost",
                          link->library->name, ch->team->terms.timeout);
     return TUTTI_OK;
+}
+
+static void warn_once(const vendor_link *link, double *warned_of)
+{
+    const team *t = link->channel->team;
+    double since = link->busy_since;
+
+    if (since == 0 || since == *warned_of || clock_now() - since < t->terms.warn_after)
+        return;
+    *warned_of = since;
+    log_write(LOG_WARN,
+              "rank %d on \"%s\": after %.3g s, still waiting for %s (TUTTI_ENGINE=device does without it)",
+              t->rank, t->terms.name, t->terms.warn_after, link->library->name);
 }
 
 static void *watch(void *argument)
@@ -38,8 +52,10 @@ static void *watch(void *argument)
     vendor_link *link = argument;
     tutti_status reason;
 
-    while (!(reason = find_reason_to_abort(link)))
+    for (double warned_of = 0; !(reason = find_reason_to_abort(link));) {
+        warn_once(link, &warned_of);
         futex_sleep(&link->closing, false, TICK_SECONDS);
+    }
     pthread_mutex_lock(&link->lock);
     void *clique = link->clique;
     link->clique = NULL;
