@@ -10,6 +10,9 @@ foreach(name bus card empty failures)
   endif()
 endforeach()
 
+add_executable(bench_routines routines.c)
+target_link_libraries(bench_routines PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
+
 add_executable(bench_gemm gemm.c duel.c)
 target_link_libraries(bench_gemm PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
 if(TARGET tutti_clblas)

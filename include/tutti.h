@@ -16,6 +16,7 @@
 #include "tutti/gemm.h"
 #include "tutti/kernel.h"
 #include "tutti/plan.h"
+#include "tutti/routines.h"
 #include "tutti/status.h"
 #include "tutti/types.h"
 

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "device/cpu/float_mode.h"
 #include "device/cpu/reduce.h"
+#include "device/opencl/reduce.h"
 #include "engine/card_kernel.h"
 #include "tutti/collectives.h"
 
@@ -19,7 +20,7 @@ typedef struct {
     size_t count;
     tutti_device *home;    /* null for host memory */
     void **operands;       /* the output, then the inputs */
-    registry_entry **pins; /* one for each, while it is queued on a CPU stream */
+    registry_entry **pins; /* one for each, while it is queued for the host */
 } local_reduction;
 
 static void reduce_on_host(const loop_shape *shape, void *const *operands, size_t count)
@@ -119,9 +120,22 @@ static tutti_status reduce_on_card(const local_reduction *job, tutti_stream *str
     return stream ? TUTTI_OK : stream_drain(job->home, NULL);
 }
 
+/* Whether the buffers' device is an OpenCL one that can do the job; if so, `work` describes it. */
+static bool suits_opencl(const local_reduction *job, const tutti_stream *stream, opencl_reduction *work)
+{
+    *work = (opencl_reduction){
+        stream ? stream->device : job->home, job->shape.dtype, job->shape.op, job->operands,
+        (size_t)job->shape.inputs,           job->count};
+    return job->home && work->device->info.kind == TUTTI_DEVICE_OPENCL && opencl_reduction_suits(work);
+}
+
 /* `stream` is null or a card's. */
 static tutti_status run(const local_reduction *job, tutti_stream *stream)
 {
+    opencl_reduction work;
+
+    if (suits_opencl(job, stream, &work))
+        return opencl_reduce(&work, stream);
     if (job->home && job->home->info.kind == TUTTI_DEVICE_CUDA && job->shape.inputs <= MOST_KERNEL_INPUTS &&
         cuda_compiler_check() == TUTTI_OK)
         return reduce_on_card(job, stream);
@@ -192,12 +206,12 @@ static tutti_status check_buffers(local_reduction *job, const tutti_stream *stre
                              "input %d (%p) overlaps the output (%p), but is not the same buffer", i, input,
                              job->operands[0]);
         TRY(memory_locate("an input", input, bytes, &home));
-        if (home != job->home)
+        if (!device_reaches(home, job->home))
             return error_set(TUTTI_ERR_ARGUMENT, "input %d is memory of %s, but the output of %s", i,
                              home ? home->info.name : "the host",
                              job->home ? job->home->info.name : "the host");
     }
-    if (stream && job->home && stream->device != device_cpu() && stream->device != job->home)
+    if (stream && job->home && stream->device != device_cpu() && !device_reaches(stream->device, job->home))
         return error_set(TUTTI_ERR_ARGUMENT, "the stream is one of %s, but the buffers are memory of %s",
                          stream->device->info.name, job->home->info.name);
     return TUTTI_OK;
@@ -207,6 +221,7 @@ static tutti_status reduce_local(const void *const *inputs, size_t input_count, 
                                  local_reduction *job, tutti_stream *stream)
 {
     void *few[FEW_INPUTS + 1];
+    opencl_reduction work;
 
     TRY(op_check(job->shape.op, job->shape.dtype));
     TRY(simd_init());
@@ -226,7 +241,8 @@ static tutti_status reduce_local(const void *const *inputs, size_t input_count, 
     job->shape.inputs = job->shape.ranks = (int)input_count;
     tutti_status status = check_buffers(job, stream);
     if (!status)
-        status = stream && stream->device == device_cpu() ? queue(job, stream) : run(job, stream);
+        status = stream_takes_tasks(stream) && !suits_opencl(job, stream, &work) ? queue(job, stream)
+                                                                                 : run(job, stream);
     if (operands != few)
         free((void *)operands);
     job->operands = NULL;

@@ -9,6 +9,7 @@ typedef struct {
     char *address;
     tutti_device *device; /* as memory_locate gives it */
     tutti_device *mapper; /* for pinned and managed memory, the device that reaches it too */
+    tutti_device *origin; /* for memory from tutti_malloc and its like, the device that it was asked of */
     bool registered;
 } copy_end;
 
@@ -42,6 +43,9 @@ struct device_backend {
      * releases the pages, once queued work is done with them. */
     tutti_status (*pin)(tutti_device *device, void *pointer, size_t bytes);
     void (*unpin)(tutti_device *device, void *pointer, size_t bytes);
+
+    /* With `pin`. Whether the device's kernels reach this host memory, pinned or managed. */
+    bool (*maps)(const tutti_device *device, const void *address);
 
     /* Optional: pinned memory serves where it is missing. The memory goes to `release`. */
     tutti_status (*allocate_managed)(tutti_device *device, size_t bytes, void **pointer);

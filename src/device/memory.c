@@ -194,6 +194,7 @@ static __attribute__((noinline)) tutti_status locate_end(const char *what, const
     *end = (copy_end){.address = (char *)address, .registered = registry_find(address, &range)};
     if (end->registered) {
         end->device = range.device;
+        end->origin = range.kind == RANGE_ALLOCATION ? ((const allocation *)range.owner)->device : NULL;
         room = room_in(&range, address);
     } else if (!device_foreign_memory && !in_heap(address)) {
         device_notice_drivers();

@@ -5,6 +5,8 @@
 
 #include "card.h"
 
+static const char *best; /* a GPU if there is one */
+
 static void mix(job_rank *self)
 {
     driver d;
@@ -40,7 +42,7 @@ static job mixed_job(const char *const *devices, int size, bool processes)
 static void test_processes_of_opencl_and_cpu(void **state)
 {
     (void)state;
-    job_run(mixed_job((const char *const[]){"opencl", "cpu", "opencl"}, 3, true), mix);
+    job_run(mixed_job((const char *const[]){best, "cpu", best}, 3, true), mix);
 }
 
 static void test_processes_of_cuda_opencl_and_cpu(void **state)
@@ -48,13 +50,13 @@ static void test_processes_of_cuda_opencl_and_cpu(void **state)
     (void)state;
     if (!job_has_cuda())
         skip();
-    job_run(mixed_job((const char *const[]){"cuda", "opencl", "cpu", "opencl"}, 4, true), mix);
+    job_run(mixed_job((const char *const[]){"cuda", best, "cpu", "opencl"}, 4, true), mix);
 }
 
 static void test_every_algorithm(void **state)
 {
     (void)state;
-    job_run(mixed_job((const char *const[]){"cpu", "opencl", "opencl"}, 3, false), force_algorithms);
+    job_run(mixed_job((const char *const[]){"cpu", best, "opencl"}, 3, false), force_algorithms);
 }
 
 /* Rank 1 calls only after rank 0's call has returned. */
@@ -86,18 +88,18 @@ static void queue_ahead(job_rank *self)
 static void test_a_call_on_a_stream_returns_at_once_and_reports_later(void **state)
 {
     (void)state;
-    job_run(mixed_job((const char *const[]){"opencl", "opencl"}, 2, false), queue_ahead);
+    job_run(mixed_job((const char *const[]){best, best}, 2, false), queue_ahead);
 }
 
 /* Asked of a child, since a process that has started OpenCL can't fork ranks that use it. */
-static bool has_opencl(void)
+static bool has_device(const char *name)
 {
     tutti_device *device;
     int status = 1;
     pid_t child = fork();
 
     if (child == 0)
-        _exit(tutti_device_open("opencl", &device) != TUTTI_OK);
+        _exit(tutti_device_open(name, &device) != TUTTI_OK);
     waitpid(child, &status, 0);
     return status == 0;
 }
@@ -111,7 +113,8 @@ int main(void)
         cmocka_unit_test(test_a_call_on_a_stream_returns_at_once_and_reports_later),
     };
 
-    if (!has_opencl()) {
+    best = has_device("opencl:gpu") ? "opencl:gpu" : "opencl";
+    if (!has_device(best)) {
         printf("skipped, for want of an OpenCL device\n");
         return 77;
     }

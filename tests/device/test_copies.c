@@ -47,7 +47,7 @@ static void add_opencl_memory(void)
 
     add_device_memory(opencl);
     add_host_memory("pinned for OpenCL", tutti_malloc_pinned, opencl);
-    if (tutti_device_open("opencl:1", &second) == TUTTI_OK)
+    if (tutti_device_open(opencl->index ? "opencl:0" : "opencl:1", &second) == TUTTI_OK)
         add_device_memory(second);
 }
 
@@ -85,7 +85,7 @@ static int set_up(void **state)
         add_host_memory("managed by Tutti", tutti_malloc_managed, card);
     }
     setenv("POCL_DEVICES", "pthread pthread", 1);
-    if (tutti_device_open("opencl", &opencl) == TUTTI_OK)
+    if (test_open_opencl(&opencl))
         add_opencl_memory();
     return 0;
 }

@@ -214,12 +214,12 @@ static void what_does_not_belong_is_refused(void **state)
     (void)state;
     assert_fails(tutti_device_wrap_opencl(NULL, unit->id, &device), TUTTI_ERR_ARGUMENT, "context is null");
     assert_fails(tutti_device_wrap_opencl(other, NULL, &device), TUTTI_ERR_ARGUMENT, "device id is null");
-    if (tutti_device_open("opencl:1", &device) == TUTTI_OK)
+    if (tutti_device_open(first->index ? "opencl:0" : "opencl:1", &device) == TUTTI_OK)
         assert_fails(tutti_device_wrap_opencl(other, opencl_of(device)->id, &device), TUTTI_ERR_ARGUMENT,
                      "is no device of the context");
     assert_fails(tutti_stream_wrap(first, NULL, &stream), TUTTI_ERR_ARGUMENT, "is no cl_command_queue");
     assert_fails(tutti_stream_wrap(first, foreign, &stream), TUTTI_ERR_ARGUMENT,
-                 "another context than opencl:0");
+                 "another context than opencl:");
     assert_fails(tutti_memory_wrap(first, buffer, &memory), TUTTI_ERR_ARGUMENT,
                  "does not belong to the context");
     assert_fails(tutti_memory_wrap(first, NULL, &memory), TUTTI_ERR_ARGUMENT, "buffer is null");
@@ -283,7 +283,7 @@ int main(void)
     };
 
     setenv("POCL_DEVICES", "pthread pthread", 1);
-    if (tutti_device_open("opencl", &first)) {
+    if (!test_open_opencl(&first)) {
         printf("skipped, for want of an OpenCL device: %s\n", tutti_last_error());
         return 77;
     }

@@ -42,3 +42,8 @@ void test_require_network(void)
         exit(77);
     }
 }
+
+bool test_open_opencl(tutti_device **device)
+{
+    return !tutti_device_open("opencl:gpu", device) || !tutti_device_open("opencl", device);
+}

@@ -30,4 +30,7 @@ void test_require_cuda(void);
 /* The same without UCX. */
 void test_require_network(void);
 
+/* Opens an OpenCL GPU, or else any OpenCL device. False if there is none. */
+bool test_open_opencl(tutti_device **device);
+
 #endif

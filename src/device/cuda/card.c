@@ -151,6 +151,7 @@ const device_backend cuda_backend = {
     .release = card_release,
     .pin = card_pin,
     .unpin = card_unpin,
+    .maps = card_maps,
     .allocate_managed = card_allocate_managed,
     .copy = card_copy,
     .notice = card_notice,

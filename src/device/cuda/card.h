@@ -81,6 +81,7 @@ void card_release(tutti_device *device, void *pointer, size_t bytes);
 tutti_status card_allocate_managed(tutti_device *device, size_t bytes, void **pointer);
 tutti_status card_pin(tutti_device *device, void *pointer, size_t bytes);
 void card_unpin(tutti_device *device, void *pointer, size_t bytes);
+bool card_maps(const tutti_device *device, const void *address);
 tutti_status card_identify(copy_end *end, size_t *room);
 
 /* Does the frees and unmappings that were put off, if no stream is held now. Nearly free without any. */

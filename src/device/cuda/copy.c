@@ -183,7 +183,8 @@ static bool is_pageable(const copy_end *end)
 /* Whether tutti_free could take the memory from under a copy by the stream's card. */
 static bool needs_pin(const tutti_stream *stream, const copy_end *end)
 {
-    return end->registered && end->device != stream->device && !is_pageable(end);
+    return end->registered && end->device != stream->device && end->origin != stream->device &&
+           !is_pageable(end);
 }
 
 /* The legacy default stream (null, or the handle 1) may be idle while work that it would wait for is not. */

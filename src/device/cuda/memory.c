@@ -20,6 +20,7 @@ static pending_free *_Atomic pending_frees;
 static void free_now(const pending_free *entry)
 {
     if (entry->pinned_bytes) {
+        cuda_context_drain(entry->device);
         cuda_host_unregister(entry->device, entry->pointer);
         shareable_release(entry->pointer, entry->pinned_bytes);
     } else {
@@ -123,6 +124,12 @@ tutti_status card_allocate(tutti_device *device, size_t bytes, void **pointer)
 tutti_status card_allocate_managed(tutti_device *device, size_t bytes, void **pointer)
 {
     return allocate_on(device, bytes, true, pointer);
+}
+
+bool card_maps(const tutti_device *device, const void *address)
+{
+    (void)device;
+    return driver_pointer_facts((uintptr_t)address).memory_type != 0;
 }
 
 tutti_status card_identify(copy_end *end, size_t *room)

@@ -1,4 +1,7 @@
-/* Copies that involve an OpenCL device or its streams. */
+/* Copies that involve an OpenCL device or its streams.
+ *
+ * A driver may read a write's source as soon as it is queued, ahead of the stream, and NVIDIA's does. So the
+ * stream's thread makes such a copy when its turn has come. */
 #include <stdlib.h>
 
 #include "device/opencl/unit.h"
@@ -21,19 +24,14 @@ static ocl_result enqueue(ocl_queue queue, const opencl_place *target, void *to,
                               NULL, done);
 }
 
-tutti_status unit_copy(tutti_device *device, void *to, const void *from, size_t bytes)
+static tutti_status copy_and_wait(tutti_device *device, const opencl_place *target, void *to,
+                                  const opencl_place *source, const void *from, size_t bytes)
 {
-    opencl_place target = {0}, source = {0};
     ocl_queue queue;
     ocl_event done;
 
-    buffer_place_find(to, &target);
-    buffer_place_find(from, &source);
-    if (!target.buffer && !source.buffer)
-        return error_set(TUTTI_ERR_ARGUMENT, "%s: neither %p nor %p is its memory", device->info.name, to,
-                         from);
     TRY(spare_queue_take(device, &queue));
-    ocl_result result = enqueue(queue, &target, to, &source, from, bytes, &done);
+    ocl_result result = enqueue(queue, target, to, source, from, bytes, &done);
     if (!result) {
         opencl_driver.flush(queue);
         result = unit_await(device, done);
@@ -41,6 +39,18 @@ tutti_status unit_copy(tutti_device *device, void *to, const void *from, size_t 
     }
     spare_queue_return(device, queue);
     return opencl_status(device, result, "copy");
+}
+
+tutti_status unit_copy(tutti_device *device, void *to, const void *from, size_t bytes)
+{
+    opencl_place target = {0}, source = {0};
+
+    buffer_place_find(to, &target);
+    buffer_place_find(from, &source);
+    if (!target.buffer && !source.buffer)
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: neither %p nor %p is its memory", device->info.name, to,
+                         from);
+    return copy_and_wait(device, &target, to, &source, from, bytes);
 }
 
 static pinned_copy *pin_ends(const copy_end *to, const copy_end *from, size_t bytes)
@@ -116,6 +126,53 @@ tutti_status unit_queue_copy(tutti_stream *stream, const copy_end *to, const cop
     bool foreign = (to->device && !device_reaches(stream->device, to->device)) ||
                    (from->device && !device_reaches(stream->device, from->device));
 
-    return (foreign || (!to->device && !from->device) ? queue_for_host : queue_for_device)(stream, to, from,
-                                                                                           bytes);
+    bool in_order = from->device || (to->device && opencl_of(stream->device)->submits_when_ready);
+
+    return (in_order && !foreign ? queue_for_device : queue_for_host)(stream, to, from, bytes);
+}
+
+typedef struct {
+    tutti_device *device;
+    opencl_place place;
+} fetch_job;
+
+/* OpenCL lets a buffer be written from, and read into, the very memory that it lies over. */
+static tutti_status fetch_now(tutti_device *device, const opencl_place *place)
+{
+    return copy_and_wait(device, &(opencl_place){.buffer = place->buffer}, NULL, &(opencl_place){0},
+                         place->host, place->bytes);
+}
+
+static tutti_status run_fetch(void *argument)
+{
+    fetch_job *job = argument;
+    tutti_status status = fetch_now(job->device, &job->place);
+
+    opencl_driver.buffer_release(job->place.buffer);
+    free(job);
+    return status;
+}
+
+tutti_status opencl_place_fetch(tutti_device *device, tutti_stream *stream, const opencl_place *place)
+{
+    if (!place->host || !stream)
+        return place->host ? fetch_now(device, place) : TUTTI_OK;
+    fetch_job *job = malloc(sizeof *job);
+    if (!job)
+        return error_no_memory("a queued copy");
+    *job = (fetch_job){device, *place};
+    opencl_driver.buffer_retain(place->buffer);
+    tutti_status status = opencl_stream_submit(stream, run_fetch, job);
+    if (status) {
+        opencl_driver.buffer_release(place->buffer);
+        free(job);
+    }
+    return status;
+}
+
+ocl_result opencl_place_publish(ocl_queue queue, const opencl_place *place)
+{
+    if (!place->host)
+        return OCL_SUCCESS;
+    return opencl_driver.read(queue, place->buffer, false, 0, place->bytes, place->host, 0, NULL, NULL);
 }

@@ -207,6 +207,7 @@ const device_backend opencl_backend = {
     .release = unit_release,
     .pin = unit_pin,
     .unpin = unit_release,
+    .maps = unit_maps,
     .copy = unit_copy,
     .streams = &opencl_stream_ops,
     .kernels = &opencl_kernel_ops,

@@ -61,15 +61,9 @@ static ocl_result set_arguments(const tutti_kernel *kernel, const kernel_call *c
 static ocl_result enqueue(tutti_kernel *kernel, const kernel_call *call, const opencl_place *places,
                           ocl_queue queue)
 {
-    ocl_result result = OCL_SUCCESS;
-
-    for (size_t i = 0; i < call->arg_count && !result; i++)
-        result = opencl_place_fetch(queue, &places[i]);
-
     /* The arguments are the driver's kernel's until it is enqueued. */
     pthread_mutex_lock(&kernel->lock);
-    if (!result)
-        result = set_arguments(kernel, call, places);
+    ocl_result result = set_arguments(kernel, call, places);
     if (!result)
         result = unit_enqueue(queue, kernel->native, call);
     pthread_mutex_unlock(&kernel->lock);
@@ -94,6 +88,8 @@ static tutti_status launch(tutti_kernel *kernel, const kernel_call *call, tutti_
     }
     if (shifts)
         TRY(unit_shifted_kernel(kernel, &kernel));
+    for (size_t i = 0; i < call->arg_count; i++)
+        TRY(opencl_place_fetch(device, stream, &places[i]));
     tutti_status status =
         opencl_status(device, enqueue(kernel, call, places, opencl_queue(device, stream)), "launch it");
     if (status)

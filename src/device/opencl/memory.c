@@ -164,6 +164,13 @@ bool opencl_place_find(const tutti_device *device, const void *pointer, opencl_p
     return true;
 }
 
+bool unit_maps(const tutti_device *device, const void *address)
+{
+    opencl_place place;
+
+    return opencl_place_find(device, address, &place);
+}
+
 bool buffer_place_find(const void *pointer, opencl_place *place)
 {
     buffer_range range;
@@ -172,21 +179,6 @@ bool buffer_place_find(const void *pointer, opencl_place *place)
         return false;
     *place = (opencl_place){range.buffer, (size_t)((const char *)pointer - range.start), range.bytes, NULL};
     return true;
-}
-
-/* OpenCL lets a buffer be read into, and written from, the very memory that it lies over. */
-ocl_result opencl_place_fetch(ocl_queue queue, const opencl_place *place)
-{
-    return place->host
-               ? opencl_driver.write(queue, place->buffer, false, 0, place->bytes, place->host, 0, NULL, NULL)
-               : OCL_SUCCESS;
-}
-
-ocl_result opencl_place_publish(ocl_queue queue, const opencl_place *place)
-{
-    return place->host
-               ? opencl_driver.read(queue, place->buffer, false, 0, place->bytes, place->host, 0, NULL, NULL)
-               : OCL_SUCCESS;
 }
 
 static tutti_status measure_buffer(const tutti_device *device, ocl_mem buffer, size_t *bytes)

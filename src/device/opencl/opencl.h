@@ -18,7 +18,7 @@ typedef struct {
     size_t alignment;       /* of a sub-buffer's start, in bytes */
     bool has_compiler;
     bool works_in_place;     /* on the host memory under a buffer, with no copy of its own */
-    bool submits_when_ready; /* a command stays CL_QUEUED until those before it are complete */
+    bool submits_when_ready; /* a command stays CL_QUEUED, and untouched, until earlier ones are complete */
     char driver_version[64];
 
     /* context.c's */
@@ -70,7 +70,7 @@ bool opencl_place_find(const tutti_device *device, const void *pointer, opencl_p
 
 /* Queued before a kernel that uses the place, and after one that may have written it. They do nothing
  * unless place->host is set. */
-ocl_result opencl_place_fetch(ocl_queue queue, const opencl_place *place);
+tutti_status opencl_place_fetch(tutti_device *device, tutti_stream *stream, const opencl_place *place);
 ocl_result opencl_place_publish(ocl_queue queue, const opencl_place *place);
 
 #endif

@@ -235,6 +235,7 @@ static void finish_task(host_task *job)
         opencl_driver.event_set(job->gate, OCL_COMPLETE);
         opencl_driver.event_release(job->gate);
     }
+    device_release(job->stream->device);
     stream_release(job->stream);
     free(job);
 }
@@ -282,6 +283,7 @@ tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(voi
         return error_no_memory("a stream's task");
     *job = (host_task){.stream = stream, .task = task, .argument = argument};
     stream_retain(stream);
+    device_retain(stream->device);
     pthread_mutex_lock(&state->lock);
     tutti_status status = queue_task(state, job);
     pthread_mutex_unlock(&state->lock);

@@ -30,6 +30,7 @@ void spare_queue_return(tutti_device *device, ocl_queue queue);
 tutti_status unit_allocate(tutti_device *device, size_t bytes, void **pointer);
 void unit_release(tutti_device *device, void *pointer, size_t bytes);
 tutti_status unit_pin(tutti_device *device, void *pointer, size_t bytes);
+bool unit_maps(const tutti_device *device, const void *address);
 
 /* As opencl_place_find for any device's own memory, but never host memory. */
 bool buffer_place_find(const void *pointer, opencl_place *place);
