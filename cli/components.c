@@ -7,7 +7,7 @@
 #include "base/library.h"
 #include "base/text.h"
 #include "compute/blas.h"
-#include "device/cuda/cuda.h"
+#include "device/cuda/card.h"
 
 /* Loaded on demand, since linking it would slow every `tutti run`. */
 struct hwloc_topology;
@@ -74,5 +74,10 @@ bool probe_library(size_t index, component *found)
         return record(found, "nvrtc", cuda_compiler_check(), "present");
     if (index == blas_count() + 1)
         return record(found, "hwloc", hwloc_check(), hwloc_library.file);
-    return index == blas_count() + 2 && record(found, "jansson", json_tree_check(), json_tree_library());
+    if (index == blas_count() + 2) {
+        const char *version = "";
+        tutti_status status = nccl_library.load(&version);
+        return record(found, "nccl", status, version);
+    }
+    return index == blas_count() + 3 && record(found, "jansson", json_tree_check(), json_tree_library());
 }

@@ -244,7 +244,10 @@ const char *comm_latest_algorithm(const tutti_comm *comm)
     const channel *ch = &comm->collectives->channel;
     fingerprint print;
     uint64_t chain;
+    const vendor_engine *vendor = comm->collectives->vendor;
 
+    if (vendor && vendor->joined && vendor->latest_call == comm->collectives->channel.call)
+        return vendor->link.library->name;
     channel_read(ch->own, ch->call, &print, &chain);
     return comm_algorithm_name(fingerprint_get(print, FIELD_ALGORITHM));
 }

@@ -169,6 +169,9 @@ void route_drain(route *r)
 {
     if (r->card)
         card_engine_drain(r->card);
+    /* An abort takes a while, so all routes' run at once. */
+    if (r->vendor)
+        vendor_link_drop(&r->vendor->link);
 }
 
 static void destroy_plans(compiled_plan *plans)
@@ -262,11 +265,13 @@ static void log_choice(const route *r, const request *call, const choice *c)
     fingerprint_name(c->print, false, &out);
     if (call->kind != COLLECTIVE_BARRIER && call->variant == VARIANT_PLAIN)
         text_add(&out, " of %zu %s", call->count, tutti_dtype_name(call->dtype));
-    log_write(LOG_INFO, "rank %d of %d on \"%s\": %s runs as %s%s", r->comm->rank, r->comm->size,
-              r->channel.team->terms.name, words, algorithm_at(c->algorithm)->name,
-              r->card && r->card->patron < 0 && !r->vendor && (call->on_device[0] || call->on_device[1])
-                  ? ", in one kernel"
-                  : "");
+    text_add(&out, " runs as %s", algorithm_at(c->algorithm)->name);
+    if (r->vendor && !call->stated && vendor_engine_wants(r->vendor, call))
+        text_add(&out, ", unless %s takes it", r->vendor->link.library->name);
+    else if (r->card && r->card->patron < 0 && (call->on_device[0] || call->on_device[1]))
+        text_add(&out, ", in one kernel");
+    log_write(LOG_INFO, "rank %d of %d on \"%s\": %s", r->comm->rank, r->comm->size,
+              r->channel.team->terms.name, words);
 }
 
 /* Leaves the plan at the head of the list. An operator comes with its `number`. */

@@ -48,7 +48,7 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
 tutti_status route_connect(route *r);
 tutti_status route_for_pair(tutti_comm *comm, int peer, bool sending, route **found);
 
-/* Waits for the calls that were left to a card. */
+/* Waits for the calls that were left to a card. The route then takes no more. */
 void route_drain(route *r);
 void route_close(route *r);
 

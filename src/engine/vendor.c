@@ -322,6 +322,7 @@ static vendor_result read_reports(vendor_engine *e)
         return begin_call(e);
     default:
         e->calls[e->way]++;
+        e->latest_call = e->channel->call;
         return VENDOR_DONE;
     }
 }

@@ -52,6 +52,7 @@ typedef struct vendor_engine {
     vendor_transfer *transfers;
     const void **inputs;
     uint64_t calls[WAY_WHOLE + 1]; /* that it has finished in each way */
+    uint64_t latest_call;
 
     /* The running call. */
     const request *request;

@@ -160,7 +160,7 @@ static void choose_by_default(job_rank *self)
     check(!goes(&d, small, WAY_SLICES) && !engine_of(self->comm)->version);
     driver_begin(&d, "card memory on one rank",
                  (manner){self->rank ? ON_CARD : KIND(MEMORY_HOST), .depth = 1});
-    check(goes(&d, large, WAY_SLICES));
+    check(goes(&d, large, WAY_SLICES) && !strcmp(comm_latest_algorithm(self->comm), "NCCL"));
     driver_begin(&d, "a named algorithm", (manner){ON_CARD, .depth = 1});
     check_ok(join_again(self->comm, (tutti_config){.algorithm = "allreduce=two_shot"}, &forced));
     d.comms[0] = forced;
