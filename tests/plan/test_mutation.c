@@ -7,7 +7,9 @@
 #include "interpreter.h"
 #include "plan/builder.h"
 #include "plan/check.h"
-#include "support/test.h"
+#include "plan/lower.h"
+#include "replay.h"
+#include "support/job.h"
 
 enum { MUTANTS = 5600, PROVEN_SCHEDULES = 12, SEARCHED_SCHEDULES = 2000 };
 
@@ -216,6 +218,19 @@ static bool always_right(const plan *p, const plan_verdict *verdict, uint64_t *r
            interpret(p, (run_options){.seed = test_random(random), .canonical = true}, &history) == RUN_WRONG;
 }
 
+/* The rewritten plan is what every engine takes, and combines as the mutant does. */
+static void check_lowering(const plan *p, const plan_verdict *verdict, uint64_t seed)
+{
+    plan *lowered = NULL;
+    plan_verdict again;
+
+    assert_ok(plan_lower(p, &lowered));
+    assert_ok(plan_check(lowered, &again));
+    assert_true(again.own_buffers_only && again.writes_after_wait && again.canonical == verdict->canonical);
+    assert_true(always_right(lowered, &again, &seed));
+    plan_destroy(lowered);
+}
+
 /* A race between steps that write the same number shows only in who came first. */
 static bool some_schedule_shows(const plan *p, run_outcome shown_as, bool by_history, uint64_t *random)
 {
@@ -267,6 +282,10 @@ static void mutants_get_the_verdict_that_runs_give(void **state)
                      status ? tutti_last_error() : "proven");
         if (how == DROP_WAIT && status && strstr(tutti_last_error(), "reads it") && races_that_corrupt < 100)
             races_that_corrupt += some_schedule_shows(p, RUN_WRONG, false, &random);
+        if (status == TUTTI_OK && p->call.kind != COLLECTIVE_BARRIER)
+            check_lowering(p, &verdict, seed);
+        if (status == TUTTI_OK && p->call.kind < COLLECTIVE_BARRIER && proven % (4 * JOB_SLOWDOWN) == 0)
+            replay_on_host(p, seed);
         proven += status == TUTTI_OK;
         refused[how] += status != TUTTI_OK;
         plan_destroy(p);
