@@ -183,6 +183,12 @@ tutti_status arguments_check_stated_blocks(call *c, const tutti_operator *which)
     TRY(op_check(r->op, r->dtype));
     if (r->op == TUTTI_AVG)
         return error_set(TUTTI_ERR_UNSUPPORTED, "an operator takes no average; sum, and divide the result");
+    /* A rank that stages needs a few cache lines for each block. */
+    size_t blocks =
+        request_most_blocks(r, ch->size, PLAN_INPUT) + request_most_blocks(r, ch->size, PLAN_OUTPUT);
+    if (blocks * 16 * CACHE_LINE > ch->scratch_bytes)
+        return error_set(TUTTI_ERR_UNSUPPORTED, "the operator has %zu blocks on a rank; raise TUTTI_SCRATCH",
+                         blocks);
     for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++) {
         if (!bytes_fit(r->count, dtype_table[r->dtype].bytes, &block) ||
             !bytes_fit(block, request_most_blocks(r, ch->size, buffer), &bytes[buffer]))

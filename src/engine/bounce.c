@@ -26,21 +26,17 @@ void bounce_close(bounce *b)
     tutti_free(b->memory);
 }
 
-static size_t most_blocks(const request *r, int size, plan_buffer buffer)
-{
-    return blocks_per_rank(request_shape(r, buffer)) ? (size_t)size : 1;
-}
-
 size_t bounce_window(const request *r, int size, size_t bytes)
 {
-    size_t each = bytes / (most_blocks(r, size, PLAN_INPUT) + most_blocks(r, size, PLAN_OUTPUT));
+    size_t each =
+        bytes / (request_most_blocks(r, size, PLAN_INPUT) + request_most_blocks(r, size, PLAN_OUTPUT));
 
     return each / CACHE_LINE * CACHE_LINE / dtype_table[r->dtype].bytes;
 }
 
 size_t bounce_offset(const request *r, int size, plan_buffer buffer, int block, size_t window)
 {
-    return ((buffer == PLAN_OUTPUT ? most_blocks(r, size, PLAN_INPUT) : 0) + (size_t)block) * window;
+    return ((buffer == PLAN_OUTPUT ? request_most_blocks(r, size, PLAN_INPUT) : 0) + (size_t)block) * window;
 }
 
 /* tutti_memcpy keeps pinned memory from being freed by a callback after each copy, which stalls a card's
@@ -61,7 +57,7 @@ tutti_status bounce_queue(const bounce *b, const request *r, const channel *ch, 
                           bounce_span span)
 {
     size_t element = dtype_table[r->dtype].bytes;
-    int blocks = block_count(request_shape(r, buffer), ch->self, ch->size, r->root);
+    int blocks = request_block_count(r, ch, buffer);
 
     for (int block = 0; block < blocks; block++) {
         size_t bytes =

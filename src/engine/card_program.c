@@ -118,7 +118,7 @@ tutti_status card_program_compile(const plan *p, card_program **compiled)
         return status;
     }
     c.program->pieces = p->pieces;
-    c.program->routine.reduces = collective_table[p->call.kind].reduces;
+    c.program->routine.reduces = plan_reduces(p);
     *compiled = c.program;
     return TUTTI_OK;
 }

@@ -1,5 +1,7 @@
 #include "transport/channel.h"
 
+#include <string.h>
+
 enum { PAGE_BYTES = 64 * KIB }; /* the largest in common use */
 
 tutti_status channel_open(team *t, int from, int to, int self, size_t scratch_bytes, size_t extra_bytes,
@@ -88,7 +90,7 @@ void fingerprint_name(fingerprint print, bool receiver, text *out)
 {
     int kind = fingerprint_get(print, FIELD_COLLECTIVE), variant = fingerprint_get(print, FIELD_VARIANT);
 
-    if (kind >= COLLECTIVE_COUNT)
+    if (kind > COLLECTIVE_OPERATOR)
         text_add(out, "unknown");
     else if (variant == VARIANT_SPLIT)
         text_add(out, "comm_split");
@@ -106,6 +108,11 @@ void channel_name_call_as(const channel *ch, const fingerprint *print, uint64_t 
         text_add(out, "%s rank %d", ch->self == 0 ? "send to" : "recv from", ch->pair[!ch->self]);
     else if (print)
         fingerprint_name(*print, false, out);
+    if (print && fingerprint_get(*print, FIELD_COLLECTIVE) == COLLECTIVE_OPERATOR &&
+        fingerprint_get(*print, FIELD_ALGORITHM)) {
+        const char *name = ch->team->terms.algorithm_name(fingerprint_get(*print, FIELD_ALGORITHM));
+        text_add(out, " %.*s", (int)strcspn(name, " "), name);
+    }
     if (call)
         text_add(out, "%scall %llu", named ? ", " : "", (unsigned long long)call);
     text_add(out, " on \"%s\"", ch->team->terms.name);

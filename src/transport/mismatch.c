@@ -25,7 +25,7 @@ static uint64_t value_of(const lineup *all, int member, aspect by)
     fingerprint print = all->prints[member];
 
     if (by == BY_COLLECTIVE)
-        return print.kind & (fingerprint_put(FIELD_COLLECTIVE, 0xff) | fingerprint_put(FIELD_VARIANT, 0xff));
+        return print.kind >> FIELD_COLLECTIVE;
     if (by == BY_COUNT)
         return all->block < 0 ? print.count
                               : channel_table(all->ch, member, all->call, TABLE_SEND_COUNTS)[all->block];
@@ -66,7 +66,11 @@ static void tell_value(const lineup *all, int member, aspect by, text *out)
     } else if (by == BY_ROOT) {
         text_add(out, " passed root %llu", value);
     } else if (by == BY_ALGORITHM) {
-        text_add(out, " chose algorithm %s", all->ch->team->terms.algorithm_name((int)value));
+        text_add(out, " %s %s",
+                 fingerprint_get(all->prints[member], FIELD_COLLECTIVE) == COLLECTIVE_OPERATOR
+                     ? "called operator"
+                     : "chose algorithm",
+                 all->ch->team->terms.algorithm_name((int)value));
     } else if (all->block >= 0) {
         text_add(out, " passed counts[%d] = %llu", all->block, value);
     } else {
@@ -141,7 +145,8 @@ static void tell_difference(lineup *all, text *out)
         }
         tell_groups(all, by, out);
         if (by == BY_ALGORITHM)
-            text_add(out, " (TUTTI_ALGORITHM and TUTTI_REDUCE_ORDER must be the same on all ranks)");
+            text_add(out, " (TUTTI_ALGORITHM and TUTTI_REDUCE_ORDER must be the same on all ranks, and "
+                          "programs must register the same plans)");
         return;
     }
     text_add(out, "the ranks' calls differ");

@@ -85,8 +85,8 @@ static void call_operator(const job_rank *self, buffers *b, const tutti_operator
     for (size_t i = 0; i < MOST_BLOCKS * b->count; i++)
         b->host[i] = UNTOUCHED;
     check_ok(tutti_memcpy(b->recv, b->host, MOST_BLOCKS * b->count * sizeof(int32_t), NULL));
-    check_ok(tutti_operator_call(which, b->send, which == tally && self->rank != root ? NULL : b->recv, b->count,
-                                 TUTTI_I32, TUTTI_SUM, root, self->comm, b->stream));
+    check_ok(tutti_operator_call(which, b->send, which == tally && self->rank != root ? NULL : b->recv,
+                                 b->count, TUTTI_I32, TUTTI_SUM, root, self->comm, b->stream));
     fetch(b, b->recv);
 }
 
@@ -115,7 +115,8 @@ void run_operators(job_rank *self)
         call_operator(self, &b, halo, 99);
         for (size_t i = 0; i < b.count; i++)
             check(first[i] == (rank > 0 ? input(rank - 1, 1, i) : UNTOUCHED) &&
-                  second[i] == (rank < size - 1 ? input(rank + 1, 0, i) : UNTOUCHED) && third[i] == UNTOUCHED);
+                  second[i] == (rank < size - 1 ? input(rank + 1, 0, i) : UNTOUCHED) &&
+                  third[i] == UNTOUCHED);
         call_operator(self, &b, scan, 0);
         for (size_t i = 0; i < b.count; i++)
             check(first[i] == sum_of(0, rank + 1, 0, i) && second[i] == UNTOUCHED);

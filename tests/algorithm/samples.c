@@ -62,7 +62,8 @@ static void pairs_allreduce(tutti_plan_builder *builder, const tutti_plan_call *
 static void ring_broadcast(tutti_plan_builder *builder, const tutti_plan_call *call, int rank)
 {
     int size = call->ranks;
-    tutti_slice block = rank == call->root ? tutti_input(0) : tutti_plan_receive(builder, (rank + size - 1) % size);
+    tutti_slice block =
+        rank == call->root ? tutti_input(0) : tutti_plan_receive(builder, (rank + size - 1) % size);
 
     if ((rank + 1) % size != call->root)
         tutti_plan_send(builder, (rank + 1) % size, block);

@@ -10,7 +10,8 @@ static void run_all(job_rank *self)
 static void both_engines_run_them(void **state)
 {
     (void)state;
-    job_run((job){.size = 3, .processes = true, .config = {.device = "cuda:0", .algorithm = "my_ring"}}, run_all);
+    job_run((job){.size = 3, .processes = true, .config = {.device = "cuda:0", .algorithm = "my_ring"}},
+            run_all);
     job_run((job){.size = 3,
                   .processes = true,
                   .config = {.device = "cuda:0", .algorithm = "zero_copy"},

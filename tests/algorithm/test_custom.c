@@ -4,6 +4,7 @@
 
 #include "algorithm/custom.h"
 #include "sample_runs.h"
+#include "transport/net.h"
 
 static tutti_status add_allreduce(const char *name, tutti_plan_fn build, void *context)
 {
@@ -20,8 +21,9 @@ static tutti_status add_operator(const char *name, tutti_result_fn result, tutti
 
 static tutti_status prove(const char *name, tutti_collective kind, int ranks, tutti_plan_verdict *verdict)
 {
-    return tutti_plan_check(name, &(tutti_plan_call){.size = sizeof(tutti_plan_call), .collective = kind, .ranks = ranks},
-                            verdict);
+    return tutti_plan_check(
+        name, &(tutti_plan_call){.size = sizeof(tutti_plan_call), .collective = kind, .ranks = ranks},
+        verdict);
 }
 
 static void the_checker_needs_no_job(void **state)
@@ -31,16 +33,19 @@ static void the_checker_needs_no_job(void **state)
     (void)state;
     assert_ok(prove("My-Ring", TUTTI_ALLREDUCE, 8, &mine));
     assert_ok(prove("ring", TUTTI_ALLREDUCE, 8, &shipped));
-    assert_true(!mine.canonical && mine.hops == 14 && mine.hops == shipped.hops && mine.steps == shipped.steps);
+    assert_true(!mine.canonical && mine.hops == 14 && mine.hops == shipped.hops &&
+                mine.steps == shipped.steps);
     assert_ok(prove("pairs", TUTTI_ALLREDUCE, 16, &mine));
     assert_true(mine.canonical && mine.hops == 4);
     assert_ok(prove("halo", TUTTI_OPERATOR, 1, NULL));
     assert_ok(prove("halo", TUTTI_OPERATOR, 500, NULL));
     assert_fails(prove("pairs", TUTTI_ALLREDUCE, 6, NULL), TUTTI_ERR_UNSUPPORTED,
                  "no plan for 6 ranks: it needs a power of two");
-    assert_fails(prove("my_ring", TUTTI_GATHER, 4, NULL), TUTTI_ERR_UNSUPPORTED, "it has: allreduce broadcast");
+    assert_fails(prove("my_ring", TUTTI_GATHER, 4, NULL), TUTTI_ERR_UNSUPPORTED,
+                 "it has: allreduce broadcast");
     assert_fails(prove("ring", TUTTI_OPERATOR, 4, NULL), TUTTI_ERR_UNSUPPORTED, "ring has no operator");
-    assert_fails(prove("mine", TUTTI_ALLREDUCE, 4, NULL), TUTTI_ERR_ARGUMENT, " my_ring zero_copy pairs halo");
+    assert_fails(prove("mine", TUTTI_ALLREDUCE, 4, NULL), TUTTI_ERR_ARGUMENT,
+                 " my_ring zero_copy pairs halo");
     assert_fails(prove("direct", TUTTI_ALLREDUCE, 4, NULL), TUTTI_ERR_ARGUMENT, "several algorithms");
     assert_fails(prove(NULL, TUTTI_ALLREDUCE, 4, NULL), TUTTI_ERR_ARGUMENT, "is null");
     assert_fails(prove("ring", (tutti_collective)11, 4, NULL), TUTTI_ERR_ARGUMENT, "number 11");
@@ -50,8 +55,9 @@ static void the_checker_needs_no_job(void **state)
 
 static void bad_registrations_are_refused(void **state)
 {
-    static const char *const no_names[] = {NULL, "", "2x", "a b", "a,b", "a=b", "caf\xc3\xa9",
-                                           "a234567890123456789012345678901234567890123456789012345678901234"};
+    static const char *const no_names[] = {
+        NULL,  "",    "2x",          "a b",
+        "a,b", "a=b", "caf\xc3\xa9", "a234567890123456789012345678901234567890123456789012345678901234"};
     static const char *const taken[] = {"ring", "Two-Shot", "direct", "auto", "all_reduce"};
     tutti_operator *again;
 
@@ -100,7 +106,8 @@ static void an_operator_is_held_to_its_statement(void **state)
         "rank 1 names rank 3, but the ranks go from 0 to 2",
         "rank 1 names input block 2 of rank 0, which has only 2",
         "rank 1's output block 1 has input block 0 of rank 2 twice",
-        "wrong result: rank 1's output slice 0 lacks rank 2's input slice 1, against the stated result; it is "
+        "wrong result: rank 1's output slice 0 lacks rank 2's input slice 1, against the stated result; it "
+        "is "
         "written by rank 1's step 4 (copy, samples.c:",
         "wrong result: rank 0's output slice 0 is never written",
         "gives its blocks' numbers after a term",
@@ -137,17 +144,38 @@ static void they_run_on_one_host(void **state)
     run_on(NULL, 5);
 }
 
+static void skip_without_network(void)
+{
+    const char *version;
+
+    if (net_check(&version))
+        skip();
+}
+
 static void they_run_across_hosts(void **state)
 {
     (void)state;
-    test_require_network();
+    skip_without_network();
     run_on("2+1+2", 5);
+}
+
+/* In a process of its own, since one that has started OpenCL can't fork ranks. */
+static void look_for_opencl(job_rank *self)
+{
+    tutti_device *device;
+
+    *(bool *)self->context = tutti_device_open("opencl", &device) == TUTTI_OK;
+    if (*(bool *)self->context)
+        tutti_device_close(device);
 }
 
 static void they_run_on_staged_memory(void **state)
 {
+    bool *has_opencl = job_shared(sizeof *has_opencl);
+
     (void)state;
-    if (!job_has_opencl())
+    job_run((job){.size = 1, .processes = true, .context = has_opencl}, look_for_opencl);
+    if (!*has_opencl)
         skip();
     job_run((job){.size = 3, .processes = true, .config.device = "opencl", .settings = {"TUTTI_SCRATCH=2M"}},
             run_operators);
@@ -158,7 +186,8 @@ static void meet_faults(job_rank *self)
     int values[6] = {1, 2};
 
     for (int i = 0; i < 2; i++) {
-        check_fails(tutti_allreduce(values, values, 1, TUTTI_I32, TUTTI_SUM, self->comm, NULL), TUTTI_ERR_PLAN,
+        check_fails(tutti_allreduce(values, values, 1, TUTTI_I32, TUTTI_SUM, self->comm, NULL),
+                    TUTTI_ERR_PLAN,
                     "the plan of lossy for 3 ranks is faulty: wrong result: rank 0's output slice 2 lacks");
         check(strstr(tutti_last_error(), "(copy, samples.c:") && values[0] == 1);
     }
@@ -169,8 +198,9 @@ static void meet_faults(job_rank *self)
     check(strstr(tutti_last_error(), "operator halo, call 4 on \"world\""));
     check_fails(tutti_operator_call(halo, values, NULL, 1, TUTTI_I32, TUTTI_SUM, 0, self->comm, NULL),
                 TUTTI_ERR_ARGUMENT, "must hold 8 bytes");
-    check_fails(tutti_operator_call(halo, values, values, SIZE_MAX / 8, TUTTI_I32, TUTTI_SUM, 0, self->comm, NULL),
-                TUTTI_ERR_ARGUMENT, "overflows");
+    check_fails(
+        tutti_operator_call(halo, values, values, SIZE_MAX / 8, TUTTI_I32, TUTTI_SUM, 0, self->comm, NULL),
+        TUTTI_ERR_ARGUMENT, "overflows");
     check_fails(tutti_operator_call(scan, values, values + 2, 1, TUTTI_I32, TUTTI_AVG, 0, self->comm, NULL),
                 TUTTI_ERR_UNSUPPORTED, "no average");
     check_fails(tutti_operator_call(scan, values, values + 2, 1, TUTTI_F32, TUTTI_XOR, 0, self->comm, NULL),
@@ -200,8 +230,8 @@ static void differ_in_plan(job_rank *self)
     check_ok(add_allreduce("ours", self->rank == 1 ? zero_copy_allreduce : ring_allreduce, NULL));
     self->config.algorithm = "ours";
     check_ok(tutti_init_with_id(self->rank, self->size, &self->id, &self->config, &self->comm));
-    check_fails(tutti_allreduce(&value, &value, 1, TUTTI_I32, TUTTI_SUM, self->comm, NULL), TUTTI_ERR_MISMATCH,
-                "; ranks 0,2 chose algorithm ours (plan ");
+    check_fails(tutti_allreduce(&value, &value, 1, TUTTI_I32, TUTTI_SUM, self->comm, NULL),
+                TUTTI_ERR_MISMATCH, "; ranks 0,2 chose algorithm ours (plan ");
     check(strstr(tutti_last_error(), "rank 1 (") && strstr(tutti_last_error(), "must register the same"));
 }
 
@@ -210,9 +240,10 @@ static void differ_in_operator(job_rank *self)
     int send[2] = {0}, recv[2];
 
     /* The last rank waits for rank 1 in either operator. */
-    tutti_status status =
-        tutti_operator_call(self->rank == 1 ? halo : scan, send, recv, 1, TUTTI_I32, TUTTI_SUM, 0, self->comm, NULL);
-    check_fails(status ? status : tutti_barrier(self->comm, NULL), TUTTI_ERR_MISMATCH, "called operator halo (plan ");
+    tutti_status status = tutti_operator_call(self->rank == 1 ? halo : scan, send, recv, 1, TUTTI_I32,
+                                              TUTTI_SUM, 0, self->comm, NULL);
+    check_fails(status ? status : tutti_barrier(self->comm, NULL), TUTTI_ERR_MISMATCH,
+                "called operator halo (plan ");
     check(strstr(tutti_last_error(), "called operator scan (plan "));
 }
 
@@ -245,7 +276,7 @@ static void registrations_must_agree_in_all_but_order(void **state)
     job_run(j, differ_in_order);
     job_run(j, lack_one);
     job_run((job){.size = 3, .processes = true}, differ_in_operator);
-    test_require_network();
+    skip_without_network();
     j.hosts = "3";
     job_run(j, differ_in_plan);
 }

@@ -13,7 +13,8 @@ static void register_and_call(job_rank *self)
 
         snprintf(name, sizeof name, "halo%d", i);
         check_ok(tutti_operator_register(
-            &(tutti_operator_spec){sizeof(tutti_operator_spec), name, halo_result, halo_plan, NULL, 0}, &which));
+            &(tutti_operator_spec){sizeof(tutti_operator_spec), name, halo_result, halo_plan, NULL, 0},
+            &which));
         check_ok(tutti_operator_call(which, edges, ghosts, 1, TUTTI_I32, TUTTI_SUM, 0, self->comm, NULL));
         check(ghosts[0] == (self->rank ? i : -1) && ghosts[1] == (self->rank < 3 ? self->rank + 1 : -1));
     }

@@ -23,7 +23,8 @@ static void replay_part(tutti_plan_builder *builder, const tutti_plan_call *call
         uint32_t signal = 0;
         tutti_plan_lane(builder, step->lane);
         /* The builder numbers signals in the order in which they stand. */
-        for (uint32_t at = replayed->ranks[step->peer].first_step; step->kind == STEP_WAIT && at < step->cause; at++)
+        for (uint32_t at = replayed->ranks[step->peer].first_step;
+             step->kind == STEP_WAIT && at < step->cause; at++)
             signal += replayed->steps[at].kind == STEP_SIGNAL;
         if (step->kind == STEP_COPY)
             tutti_plan_copy(builder, operands[0], operands[1]);
@@ -38,7 +39,8 @@ static void replay_part(tutti_plan_builder *builder, const tutti_plan_call *call
     }
 }
 
-static tutti_status call_on(const plan_call *call, const void *send, void *recv, size_t count, tutti_comm *comm)
+static tutti_status call_on(const plan_call *call, const void *send, void *recv, size_t count,
+                            tutti_comm *comm)
 {
     switch (call->kind) {
     case COLLECTIVE_ALLREDUCE:
@@ -111,11 +113,11 @@ void replay_on_host(const plan *p, uint64_t seed)
 
     replayed = p;
     assert_int_equal(setenv("TUTTI_SCRATCH", "1M", true), 0);
-    assert_ok(tutti_algorithm_register(&(tutti_algorithm_spec){sizeof(tutti_algorithm_spec), "replay",
-                                                               (tutti_collective)p->call.kind, replay_part, NULL}));
-    assert_ok(tutti_init_all(p->call.size, NULL,
-                             &(tutti_config){.size = sizeof(tutti_config), .device = "cpu", .algorithm = "replay"},
-                             comms));
+    assert_ok(tutti_algorithm_register(&(tutti_algorithm_spec){
+        sizeof(tutti_algorithm_spec), "replay", (tutti_collective)p->call.kind, replay_part, NULL}));
+    assert_ok(tutti_init_all(
+        p->call.size, NULL,
+        &(tutti_config){.size = sizeof(tutti_config), .device = "cpu", .algorithm = "replay"}, comms));
     run_once(p, comms, 3, test_random(&seed));
     run_once(p, comms, LONG_COUNT, test_random(&seed));
     for (int rank = 0; rank < p->call.size; rank++)

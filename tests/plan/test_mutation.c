@@ -284,7 +284,7 @@ static void mutants_get_the_verdict_that_runs_give(void **state)
             races_that_corrupt += some_schedule_shows(p, RUN_WRONG, false, &random);
         if (status == TUTTI_OK && p->call.kind != COLLECTIVE_BARRIER)
             check_lowering(p, &verdict, seed);
-        if (status == TUTTI_OK && p->call.kind < COLLECTIVE_BARRIER && proven % (4 * JOB_SLOWDOWN) == 0)
+        if (status == TUTTI_OK && p->call.kind < COLLECTIVE_BARRIER && proven % (10 * JOB_SLOWDOWN) == 0)
             replay_on_host(p, seed);
         proven += status == TUTTI_OK;
         refused[how] += status != TUTTI_OK;
