@@ -45,6 +45,8 @@ void registry_await_unpinned(const void *address);
  * a load has no way to report a failure. So a call first holds the part that it uses. */
 typedef struct range_hold {
     void (*end)(struct range_hold *hold, tutti_stream *stream);
+    struct range_hold *next; /* these two are its holder's to use */
+    tutti_stream *stream;
 } range_hold;
 
 typedef struct range_keeper {

@@ -40,7 +40,7 @@ tutti_status arguments_locate(request *r, const tutti_comm *comm, plan_buffer bu
                          "%s is memory of %s, but this rank's device is %s (see tutti_config.device)",
                          buffer_names[buffer], home->info.name, comm->settings.device->info.name);
     r->on_device[buffer] = home != NULL;
-    return TUTTI_OK;
+    return registry_hold(r->buffers[buffer], bytes, buffer == PLAN_OUTPUT, &r->holds[buffer]);
 }
 
 /* One buffer of a call with unequal blocks. */

@@ -53,6 +53,9 @@ tutti_status calls_run(call *calls, size_t count);
 tutti_status call_submit(call *c);
 bool call_group_open(void);
 
+/* As registry_let_go, for a call that has been submitted, and so perhaps only noted in a group. */
+void call_let_go(range_hold *hold, tutti_stream *stream);
+
 /* Drops the calls on `comm` that this thread's open group holds. Its end then fails. */
 void call_group_forget(const tutti_comm *comm);
 

@@ -23,10 +23,23 @@ static __attribute__((noinline)) tutti_status submit_refused(call *c, tutti_stat
     return call_refuse_outright(error_set(refusal, "%s: %s", words, reason));
 }
 
+static __attribute__((noinline)) tutti_status submit_holding(call *c, tutti_status refusal)
+{
+    request given = c->request;
+
+    c->refusal = TUTTI_OK;
+    tutti_status status = refusal ? submit_refused(c, refusal) : call_submit(c);
+    for (plan_buffer buffer = PLAN_INPUT; buffer <= PLAN_OUTPUT; buffer++)
+        call_let_go(given.holds[buffer], refusal ? NULL : given.stream);
+    return status;
+}
+
 static ALWAYS_INLINE tutti_status submit_as(call *c, const tutti_operator *which)
 {
     tutti_status refusal = arguments_check(c, c->request.kind, c->request.variant, which);
 
+    if (UNLIKELY(c->request.holds[PLAN_INPUT] || c->request.holds[PLAN_OUTPUT]))
+        return submit_holding(c, refusal);
     if (UNLIKELY(refusal))
         return submit_refused(c, refusal);
     c->refusal = TUTTI_OK;

@@ -25,6 +25,7 @@ typedef struct {
     batch *calls;
     bool has_refusal;
     saved_error *outright; /* the first refusal, if it is none of the calls' */
+    range_hold *holds;
 } group;
 
 static _Thread_local group own_group;
@@ -232,6 +233,25 @@ tutti_status call_submit(call *c)
     return call_run(c);
 }
 
+void call_let_go(range_hold *hold, tutti_stream *stream)
+{
+    if (!hold || !own_group.depth) {
+        registry_let_go(hold, stream);
+        return;
+    }
+    hold->stream = stream;
+    hold->next = own_group.holds;
+    own_group.holds = hold;
+}
+
+static void let_all_go(range_hold *hold)
+{
+    for (range_hold *next; hold; hold = next) {
+        next = hold->next;
+        registry_let_go(hold, hold->stream);
+    }
+}
+
 void call_group_forget(const tutti_comm *comm)
 {
     batch *b = own_group.calls;
@@ -261,6 +281,7 @@ tutti_status tutti_group_begin(void)
 tutti_status tutti_group_end(void)
 {
     batch *b = own_group.calls;
+    range_hold *holds = own_group.holds;
     saved_error failure;
 
     if (own_group.depth == 0)
@@ -274,11 +295,13 @@ tutti_status tutti_group_end(void)
         free(own_group.outright);
     }
     own_group = (group){0};
+    if (b)
+        error_save(&failure, dispatch(b));
+    if (b && b->count)
+        error_save(&failure, calls_run(b->calls, b->count));
+    let_all_go(holds);
     if (!b)
         return error_restore(&failure);
-    error_save(&failure, dispatch(b));
-    if (b->count)
-        error_save(&failure, calls_run(b->calls, b->count));
     pthread_mutex_lock(&lock);
     batch_give_back(b);
     pthread_mutex_unlock(&lock);

@@ -36,7 +36,8 @@ struct tutti_stream {
     void *native; /* a CUstream, a cl_command_queue, or the CPU back end's queue */
     void *state;  /* the back end's */
     bool borrowed;
-    struct scratch *scratch; /* null until its work needs one */
+    atomic_bool follows_host; /* it was made to wait for a CPU stream; whoever finds it idle may clear this */
+    struct scratch *scratch;  /* null until its work needs one */
     atomic_int references;
     pthread_mutex_t lock;
     saved_error error; /* the first failure that no wait or query has reported */

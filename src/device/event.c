@@ -89,6 +89,8 @@ tutti_status tutti_stream_wait_event(tutti_stream *stream, tutti_event *event)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_stream_wait_event: the event is null");
     if (!stream || !event->mark)
         return tutti_event_wait(event);
+    if (event->device == device_cpu())
+        stream->follows_host = true;
     return device_stream_ops(stream->device)->follow(stream, event->mark);
 }
 
@@ -100,6 +102,8 @@ tutti_status tutti_stream_after(tutti_stream *later, tutti_stream *earlier)
         return stream_drain(earlier->device, earlier);
     tutti_event event = {.device = earlier->device};
     TRY(record(&event, earlier));
+    if (earlier->follows_host)
+        later->follows_host = true;
     tutti_status status = tutti_stream_wait_event(later, &event);
     mark_release(event.mark);
     return status;

@@ -264,6 +264,31 @@ static tutti_status copy_now(const copy_end *to, const copy_end *from, size_t by
     return memory_copy(to->address, to->device, from->address, from->device, bytes);
 }
 
+static tutti_status copy_ends(const copy_end *to, const copy_end *from, size_t bytes, tutti_stream *stream)
+{
+    return stream ? device_stream_ops(stream->device)->copy(stream, to, from, bytes)
+                  : copy_now(to, from, bytes);
+}
+
+/* With no stream the ranges are held a piece at a time, so they may be larger than their host's cache. */
+static tutti_status copy_holding(copy_end to, copy_end from, size_t bytes, tutti_stream *stream)
+{
+    tutti_status status = TUTTI_OK;
+
+    for (size_t piece; bytes && !status; bytes -= piece, to.address += piece, from.address += piece) {
+        range_hold *written = NULL, *read;
+        piece = stream ? bytes : size_min(bytes, 16 * MIB);
+        status = registry_hold(from.address, piece, false, &read);
+        if (!status)
+            status = registry_hold(to.address, piece, true, &written);
+        if (!status)
+            status = copy_ends(&to, &from, piece, stream);
+        registry_let_go(read, stream);
+        registry_let_go(written, stream);
+    }
+    return status;
+}
+
 tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream *stream)
 {
     copy_end target, source;
@@ -279,7 +304,7 @@ tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tutti_stream
         return error_set(TUTTI_ERR_ARGUMENT,
                          "tutti_memcpy of %zu bytes: the destination %p and the source %p overlap", bytes, to,
                          from);
-    if (!stream)
-        return copy_now(&target, &source, bytes);
-    return device_stream_ops(stream->device)->copy(stream, &target, &source, bytes);
+    if (UNLIKELY(registry_guarded) && (target.registered || source.registered))
+        return copy_holding(target, source, bytes, stream);
+    return copy_ends(&target, &source, bytes, stream);
 }

@@ -1,84 +1,113 @@
-/* The collective calls of a shared memory on one host, where every rank maps the same pages. */
+/* The collective calls of a shared memory. */
 #include "dsm/dsm.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/settings.h"
 #include "base/sized.h"
 #include "base/text.h"
 #include "comm/call.h"
-#include "comm/comm.h"
 #include "device/device.h"
 #include "dsm/agree.h"
-#include "tutti/collectives.h"
+#include "dsm/cache.h"
+#include "dsm/device_home.h"
+#include "dsm/fault.h"
+#include "dsm/link.h"
+#include "dsm/lock.h"
+#include "dsm/pinned.h"
+#include "dsm/shelf.h"
+#include "dsm/sync.h"
 
-static tutti_status in_call(const char *wording, tutti_status status)
-{
-    return status ? error_set(status, "%s: %s", wording, tutti_last_error()) : TUTTI_OK;
-}
+#define DEFAULT_BLOCK_BYTES (64 * KIB)
 
 /* In a group our collectives would only be noted, and order nothing. */
-static tutti_status check_entry(const void *object, const char *name)
+static inline tutti_status check_entry(const void *object, const char *name)
 {
     if (!object)
-        return error_set(TUTTI_ERR_ARGUMENT, "the %s is null", name);
+        return refuse_null(name);
     if (call_group_open())
         return error_set(TUTTI_ERR_ARGUMENT, "it can't be called inside a group");
     return TUTTI_OK;
 }
 
+static void free_allocation(tutti_dsm *dsm, allocation *a, bool discard)
+{
+    shelf_clear(dsm, a);
+    pinned_release(a);
+    device_home_destroy(dsm, a->home);
+    if (a->region)
+        region_release(dsm, a->region, discard);
+    free(a);
+}
+
+/* The arena outlives a shared memory, so its pages must be given back; but after a failure other survivors
+ * may still be reading them. So that falls to the host's last rank. */
+static tutti_status take_apart(tutti_dsm *dsm)
+{
+    if (dsm->node)
+        node_withdraw(dsm);
+    for (const allocation *a = dsm->allocations; a; a = a->next) {
+        if (a->region->guarded || dsm->team->sole_in_process)
+            registry_await_unpinned(a->region->start);
+    }
+    link_close(dsm);
+    bool last = dsm->node && node_is_last(dsm);
+    for (allocation *next; dsm->allocations; dsm->allocations = next) {
+        next = dsm->allocations->next;
+        free_allocation(dsm, dsm->allocations, last);
+    }
+    if (dsm->node)
+        node_leave(dsm, last);
+    keys_drop(dsm);
+    counters_trace(dsm);
+    tutti_status status = tutti_comm_destroy(dsm->comm);
+    pthread_mutex_destroy(&dsm->lock);
+    pthread_mutex_destroy(&dsm->calls);
+    free(dsm);
+    return status;
+}
+
 static tutti_status create(tutti_comm *comm, tutti_dsm **created)
 {
+    saved_error failure = {0};
+    size_t device_cache_bytes = 0;
     tutti_comm *own;
-    extent roster;
 
     TRY(check_entry(comm, "communicator"));
     TRY(comm_duplicate(comm, "shared memory", &own));
     tutti_dsm *dsm = malloc(sizeof *dsm);
-    tutti_status refusal = !created ? error_set(TUTTI_ERR_ARGUMENT, "the place for the shared memory is null")
+    tutti_status refusal = !created ? refuse_null("place for the shared memory")
                            : !dsm   ? error_no_memory("a shared memory")
-                                    : TUTTI_OK;
-    tutti_status status = agree_on_outcome(own, refusal, NULL);
-    if (!status)
-        status = extent_create(own, (size_t)tutti_comm_size(own) * sizeof(atomic_bool), &roster);
-    if (status || refusal) {
-        saved_error failure = {0};
-        error_save(&failure, status);
+                                    : setting_size(SETTING_DSM_DEVICE_CACHE, &device_cache_bytes);
+    error_save(&failure, agree_on_outcome(own, refusal, NULL));
+    if (failure.status || refusal) {
         tutti_comm_destroy(own);
         free(dsm);
         return error_restore(&failure);
     }
-    *dsm = (tutti_dsm){.comm = own, .device = tutti_comm_device(comm), .roster = roster};
+    *dsm = (tutti_dsm){.comm = own,
+                       .team = own->team,
+                       .rank = own->rank,
+                       .size = own->size,
+                       .device = tutti_comm_device(comm),
+                       .track = trace_track_create(own->settings.seat, "shared memory: pages"),
+                       .device_cache_bytes = device_cache_bytes};
     pthread_mutex_init(&dsm->calls, NULL);
     pthread_mutex_init(&dsm->lock, NULL);
-    *created = dsm;
-    return TUTTI_OK;
+    error_save(&failure, node_join(dsm));
+    if (!failure.status)
+        error_save(&failure, link_open(dsm));
+    if (failure.status)
+        take_apart(dsm);
+    else
+        *created = dsm;
+    return error_restore(&failure);
 }
 
 tutti_status tutti_dsm_create(tutti_comm *comm, tutti_dsm **dsm)
 {
     return in_call("tutti_dsm_create", create(comm, dsm));
-}
-
-/* The arena outlives a shared memory, so its pages must be given back; but after a failure other survivors
- * may still be reading them. So that falls to whichever rank finds all others gone, as the last one must. */
-static bool leave_last(tutti_dsm *dsm)
-{
-    atomic_bool *left = (atomic_bool *)dsm->roster.start;
-
-    left[tutti_comm_rank(dsm->comm)] = true;
-    for (int rank = 0; rank < tutti_comm_size(dsm->comm); rank++) {
-        if (!left[rank] && !team_gone(dsm->comm->team, rank))
-            return false;
-    }
-    return true;
-}
-
-static void release(tutti_dsm *dsm, extent *e, bool discard)
-{
-    if (discard)
-        arena_discard(comm_arena(dsm->comm), e->offset, e->bytes);
-    extent_unmap(e);
 }
 
 tutti_status tutti_dsm_destroy(tutti_dsm *dsm)
@@ -91,31 +120,26 @@ tutti_status tutti_dsm_destroy(tutti_dsm *dsm)
     bool in_group = failure.status;
     error_save(&failure, views_settle(dsm));
     views_drop(dsm);
-    if (!in_group)
-        error_save(&failure, agree_on_call(dsm->comm, TUTTI_OK, "tutti_dsm_destroy"));
-
-    for (extent *e = dsm->allocations; e; e = e->next)
-        extent_unregister(e);
-    bool last = leave_last(dsm);
-    for (extent *e = dsm->allocations, *next; e; e = next) {
-        next = e->next;
-        release(dsm, e, last);
-        free(e);
+    /* Queued work may need other ranks' pages, and they answer only until all have come. */
+    for (const allocation *a = dsm->allocations; a && !in_group; a = a->next) {
+        if (a->region->guarded)
+            registry_await_unpinned(a->region->start);
     }
-    release(dsm, &dsm->roster, last);
-    error_save(&failure, tutti_comm_destroy(dsm->comm));
-    pthread_mutex_destroy(&dsm->lock);
-    pthread_mutex_destroy(&dsm->calls);
-    free(dsm);
+    if (!in_group) {
+        error_save(&failure, link_await_fetches(dsm));
+        error_save(&failure, agree_on_call(dsm->comm, TUTTI_OK, "tutti_dsm_destroy"));
+    }
+    error_save(&failure, take_apart(dsm));
     return in_call("tutti_dsm_destroy", error_restore(&failure));
 }
 
 /* Checks a layout, and adds to `wording` whatever differs from the default. */
-static tutti_status read_layout(const tutti_dsm *dsm, const tutti_dsm_layout *given, text *wording)
+static tutti_status read_layout(const tutti_dsm *dsm, const tutti_dsm_layout *given, size_t bytes,
+                                text *wording, region_layout *read)
 {
     static const char *const spreads[] = {"TUTTI_BLOCKED", "TUTTI_BLOCK_CYCLIC", "TUTTI_ONE_HOME"};
-    const tutti_device *device = dsm->device;
-    int size = tutti_comm_size(dsm->comm);
+    size_t pages = divide_up(bytes, PAGE_BYTES);
+    int size = dsm->size;
     tutti_dsm_layout layout;
 
     TRY(sized_read("tutti_dsm_layout", given, &layout, sizeof layout));
@@ -127,10 +151,6 @@ static tutti_status read_layout(const tutti_dsm *dsm, const tutti_dsm_layout *gi
     if (layout.block_bytes > PTRDIFF_MAX)
         return error_set(TUTTI_ERR_ARGUMENT, "block_bytes is %zu, which is more than any allocation holds",
                          layout.block_bytes);
-    if (layout.on_device && device != device_cpu())
-        return error_set(TUTTI_ERR_UNSUPPORTED,
-                         "on_device is set, but %s can't be a home; use host memory and a view",
-                         device->info.name);
     if (layout.spread)
         text_add(wording, ", %s", spreads[layout.spread]);
     if (layout.block_bytes)
@@ -139,37 +159,59 @@ static tutti_status read_layout(const tutti_dsm *dsm, const tutti_dsm_layout *gi
         text_add(wording, ", home_rank %d", layout.home_rank);
     if (layout.on_device)
         text_add(wording, ", on_device");
+
+    *read = (region_layout){.block_pages = pages, .ranks = size, .on_device = layout.on_device};
+    if (layout.spread == TUTTI_ONE_HOME)
+        read->first_rank = layout.home_rank;
+    else if (layout.spread == TUTTI_BLOCKED)
+        read->block_pages = divide_up(pages, (size_t)size);
+    else
+        read->block_pages = size_min(
+            pages, divide_up(layout.block_bytes ? layout.block_bytes : DEFAULT_BLOCK_BYTES, PAGE_BYTES));
     return TUTTI_OK;
 }
 
-static void add_allocation(tutti_dsm *dsm, extent *allocation)
+static void add_allocation(tutti_dsm *dsm, allocation *a)
 {
     pthread_mutex_lock(&dsm->lock);
-    allocation->next = dsm->allocations;
-    dsm->allocations = allocation;
+    a->next = dsm->allocations;
+    dsm->allocations = a;
     pthread_mutex_unlock(&dsm->lock);
 }
 
-static tutti_status allocate(tutti_dsm *dsm, size_t bytes, const tutti_dsm_layout *layout, text *wording,
+static tutti_status give_memory(tutti_dsm *dsm, allocation *a, size_t bytes, const region_layout *layout)
+{
+    TRY(region_create(dsm, bytes, layout, &a->region));
+    if (a->region->guarded)
+        dsm->guarded = true;
+    return layout->on_device ? agree_on_outcome(dsm->comm, device_home_create(dsm, a->region, &a->home), NULL)
+                             : TUTTI_OK;
+}
+
+static tutti_status allocate(tutti_dsm *dsm, size_t bytes, const tutti_dsm_layout *given, text *wording,
                              void **address)
 {
-    extent *allocation = calloc(1, sizeof *allocation);
-    tutti_status refusal = !address      ? error_set(TUTTI_ERR_ARGUMENT, "the place for the address is null")
-                           : !allocation ? error_no_memory("an allocation")
-                                         : read_layout(dsm, layout, wording);
+    allocation *a = calloc(1, sizeof *a);
+    saved_error failure = {0};
+    region_layout layout;
+    tutti_status refusal = !address ? refuse_null("place for the address")
+                           : !a     ? error_no_memory("an allocation")
+                                    : read_layout(dsm, given, bytes, wording, &layout);
     tutti_status status = agree_on_call(dsm->comm, refusal, wording->data);
 
-    if (!status && bytes)
-        status = extent_create(dsm->comm, bytes, allocation);
-    if (status || refusal) {
-        free(allocation);
+    if (status || refusal || !bytes) {
+        if (!status && !refusal)
+            *address = NULL;
+        free(a);
         return status;
     }
-    *address = allocation->start;
-    if (bytes)
-        add_allocation(dsm, allocation);
-    else
-        free(allocation);
+    error_save(&failure, give_memory(dsm, a, bytes, &layout));
+    if (failure.status) {
+        free_allocation(dsm, a, false);
+        return error_restore(&failure);
+    }
+    *address = a->region->start;
+    add_allocation(dsm, a);
     return TUTTI_OK;
 }
 
@@ -187,52 +229,55 @@ tutti_status tutti_dsm_alloc(tutti_dsm *dsm, size_t bytes, const tutti_dsm_layou
 }
 
 /* Takes an allocation off the list, so that no thread can open a view of it. */
-static tutti_status withdraw(tutti_dsm *dsm, const void *address, extent **withdrawn)
+static tutti_status withdraw(tutti_dsm *dsm, const void *address, allocation **withdrawn)
 {
     pthread_mutex_lock(&dsm->lock);
-    extent **link = &dsm->allocations;
-    while (*link && (*link)->start != address)
+    allocation **link = &dsm->allocations;
+    while (*link && (*link)->region->start != address)
         link = &(*link)->next;
-    extent *allocation = *link;
-    size_t views = allocation ? views_count_within(dsm, allocation) : 0;
-    if (allocation && !views)
-        *link = allocation->next;
+    allocation *a = *link;
+    size_t views = a ? views_count_within(dsm, a) : 0;
+    if (a && !views)
+        *link = a->next;
     pthread_mutex_unlock(&dsm->lock);
 
-    if (!allocation)
+    if (!a)
         return error_set(TUTTI_ERR_ARGUMENT, "no allocation of this shared memory starts at %p", address);
     if (views)
         return error_set(TUTTI_ERR_ARGUMENT, "the allocation still has %zu open view%s", views,
                          views == 1 ? "" : "s");
-    *withdrawn = allocation;
+    *withdrawn = a;
     return TUTTI_OK;
 }
 
-static tutti_status free_allocation(tutti_dsm *dsm, const void *address, const char *wording)
+/* No rank gives up the pages while another's queued work may use them, or while differences are on their way.
+ */
+static tutti_status quiesce(tutti_dsm *dsm, region *r)
 {
-    extent *allocation = NULL;
-    tutti_status status =
-        agree_on_call(dsm->comm, address ? withdraw(dsm, address, &allocation) : TUTTI_OK, wording);
+    TRY(views_settle(dsm));
+    registry_await_unpinned(r->start);
+    TRY(link_await_fetches(dsm));
+    TRY(tutti_barrier(dsm->comm, NULL));
+    if (!r->guarded)
+        return TUTTI_OK;
+    TRY(cache_retire(dsm, r));
+    return tutti_barrier(dsm->comm, NULL);
+}
 
-    if (!allocation)
+static tutti_status free_address(tutti_dsm *dsm, const void *address, const char *wording)
+{
+    allocation *a = NULL;
+    tutti_status status = agree_on_call(dsm->comm, address ? withdraw(dsm, address, &a) : TUTTI_OK, wording);
+
+    if (!a)
         return status;
-
-    /* No rank discards the pages while another's queued work may use them. */
     if (!status)
-        status = views_settle(dsm);
-    if (!status) {
-        extent_unregister(allocation);
-        status = tutti_barrier(dsm->comm, NULL);
-    }
-    if (status) {
-        add_allocation(dsm, allocation);
-        return status;
-    }
-
-    /* Every rank discards, so that the memory is back whichever returns first. */
-    release(dsm, allocation, true);
-    free(allocation);
-    return TUTTI_OK;
+        status = quiesce(dsm, a->region);
+    if (status)
+        add_allocation(dsm, a);
+    else
+        free_allocation(dsm, a, true);
+    return status;
 }
 
 tutti_status tutti_dsm_free(tutti_dsm *dsm, void *address)
@@ -242,12 +287,29 @@ tutti_status tutti_dsm_free(tutti_dsm *dsm, void *address)
     snprintf(wording, sizeof wording, "tutti_dsm_free of %p", address);
     TRY(in_call(wording, check_entry(dsm, "shared memory")));
     pthread_mutex_lock(&dsm->calls);
-    tutti_status status = free_allocation(dsm, address, wording);
+    tutti_status status = free_address(dsm, address, wording);
     pthread_mutex_unlock(&dsm->calls);
     return in_call(wording, status);
 }
 
-static tutti_status barrier(tutti_dsm *dsm)
+static tutti_status guarded_barrier(tutti_dsm *dsm)
+{
+    double start = span_start(dsm);
+
+    /* The program, or a library that it has loaded, may have taken the signal since. */
+    TRY(faults_catch(dsm->node));
+    if (dsm->node->host_count > 1) {
+        TRY(barrier_across_hosts(dsm));
+    } else {
+        TRY(dsm_release(dsm));
+        TRY(tutti_barrier(dsm->comm, NULL));
+        TRY(acquire(dsm));
+    }
+    span_end(dsm, "barrier", start);
+    return TUTTI_OK;
+}
+
+static inline tutti_status barrier(tutti_dsm *dsm)
 {
     TRY(check_entry(dsm, "shared memory"));
     pthread_mutex_lock(&dsm->calls);
@@ -255,7 +317,8 @@ static tutti_status barrier(tutti_dsm *dsm)
 
     /* Its signals release and acquire, which is all that ranks on the same pages need. */
     if (!status)
-        status = tutti_barrier(dsm->comm, NULL);
+        status = UNLIKELY(dsm_is_guarded(dsm)) ? guarded_barrier(dsm) : tutti_barrier(dsm->comm, NULL);
+    dsm_note_sync(dsm);
     pthread_mutex_unlock(&dsm->calls);
     return status;
 }

@@ -1,11 +1,10 @@
 #include "dsm/extent.h"
 
-#include <pthread.h>
-#include <stdlib.h>
+#include <errno.h>
+#include <fcntl.h>
 #include <sys/mman.h>
 
 #include "base/error.h"
-#include "base/registry.h"
 #include "comm/comm.h"
 #include "dsm/agree.h"
 #include "tutti/collectives.h"
@@ -13,84 +12,37 @@
 /* Margins grow fourfold with each proposal, so the last ones exceed any gap that randomisation leaves. */
 enum { MOST_PROPOSALS = 12 };
 
-/* Ranks that are threads of one process share an entry of the registry. */
-typedef struct registration {
-    const char *start;
-    int ranks;
-    struct registration *next;
-} registration;
-
-static registration *registrations;
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-
-static registration **find_registration(const char *start)
+static void unmap(char **mapping)
 {
-    registration **link = &registrations;
-
-    while (*link && (*link)->start != start)
-        link = &(*link)->next;
-    return link;
-}
-
-static tutti_status add_registration(const extent *e, registration **link)
-{
-    registration *entry = malloc(sizeof *entry);
-
-    if (!entry)
-        return error_no_memory("an address range");
-    tutti_status status = registry_add(&(address_range){e->start, e->bytes, RANGE_SHARED, NULL, NULL});
-    if (status) {
-        free(entry);
-        return status;
-    }
-
-    /* Dumping core would make the kernel fill in every page that was never touched. */
-    madvise(e->start, e->bytes, MADV_DONTDUMP);
-    *entry = (registration){.start = e->start};
-    *link = entry;
-    return TUTTI_OK;
-}
-
-static tutti_status extent_register(extent *e)
-{
-    pthread_mutex_lock(&lock);
-    registration **link = find_registration(e->start);
-    tutti_status status = *link ? TUTTI_OK : add_registration(e, link);
-    if (!status) {
-        (*link)->ranks++;
-        e->registered = true;
-    }
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
-void extent_unregister(extent *e)
-{
-    registration *last = NULL;
-
-    if (!e->registered)
-        return;
-    e->registered = false;
-    pthread_mutex_lock(&lock);
-    registration **link = find_registration(e->start);
-    if (*link && --(*link)->ranks == 0) {
-        last = *link;
-        *link = last->next;
-    }
-    pthread_mutex_unlock(&lock);
-
-    /* This waits, so it is outside the lock. The mapping still keeps other extents from the address. */
-    if (last)
-        registry_remove(e->start);
-    free(last);
+    if (*mapping)
+        arena_unmap(*mapping);
+    *mapping = NULL;
 }
 
 void extent_unmap(extent *e)
 {
-    extent_unregister(e);
-    if (e->start)
-        arena_unmap(e->start);
-    e->start = NULL;
+    unmap(&e->front);
+    unmap(&e->whole);
+}
+
+void extent_discard(const extent *e)
+{
+    arena_discard(e->arena, e->offset, e->bytes);
+}
+
+tutti_status extent_fill(const extent *e, size_t offset, size_t bytes)
+{
+    while (fallocate(e->arena->fd, 0, (off_t)(e->offset + offset), (off_t)bytes)) {
+        if (errno != EINTR)
+            return error_from_errno("can't get %zu bytes of shared memory", bytes);
+    }
+    return TUTTI_OK;
+}
+
+void extent_punch(const extent *e, size_t offset, size_t bytes)
+{
+    fallocate(e->arena->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)(e->offset + offset),
+              (off_t)bytes);
 }
 
 /* Asks the kernel for a free range with a margin on either side, and proposes its middle. So the address is
@@ -111,50 +63,76 @@ static tutti_status propose_address(size_t bytes, size_t margin, uintptr_t *addr
     }
 }
 
+static tutti_status map(const extent *e, size_t bytes, uintptr_t address, char **mapping)
+{
+    void *mapped;
+
+    TRY(arena_map(e->arena, e->offset, bytes, (void *)address, &mapped));
+    /* Dumping core would make the kernel fill in every page that was never touched. */
+    madvise(mapped, bytes, MADV_DONTDUMP);
+    *mapping = mapped;
+    return TUTTI_OK;
+}
+
 /* One round: `taken` tells every rank whether the address was in use on any. */
 static tutti_status try_address(tutti_comm *comm, int round, extent *e, bool *taken)
 {
-    int proposer = round % tutti_comm_size(comm);
-    struct {
-        uint64_t offset;
-        uintptr_t address;
-    } proposal = {e->offset, 0};
+    int proposer = round % comm->size;
+    uintptr_t address = 0;
     tutti_status status = TUTTI_OK;
-    void *mapped = NULL;
 
-    if (tutti_comm_rank(comm) == proposer) {
-        status = propose_address(e->bytes, ARENA_ALIGNMENT << 2 * round, &proposal.address);
-        if (!status && round == 0)
-            status = arena_allocate(comm_arena(comm), e->bytes, &proposal.offset);
-    }
+    if (comm->rank == proposer)
+        status = propose_address(e->front_bytes, ARENA_ALIGNMENT << 2 * round, &address);
     /* Past this, no thread still maps the last round's address. */
     TRY(agree_on_outcome(comm, status, NULL));
-    TRY(tutti_broadcast(&proposal, &proposal, sizeof proposal, TUTTI_U8, proposer, comm, NULL));
-    e->offset = proposal.offset;
-    status = arena_map(comm_arena(comm), e->offset, e->bytes, (void *)proposal.address, &mapped);
-    e->start = mapped;
+    TRY(tutti_broadcast(&address, &address, sizeof address, TUTTI_U8, proposer, comm, NULL));
+    status = map(e, e->front_bytes, address, &e->front);
     *taken = status == TUTTI_ERR_ARGUMENT;
-    if (!status)
-        status = extent_register(e);
     return agree_on_outcome(comm, *taken ? TUTTI_OK : status, taken);
 }
 
-tutti_status extent_create(tutti_comm *comm, size_t bytes, extent *made)
+static tutti_status map_front(tutti_comm *comm, extent *e)
 {
-    extent e = {.bytes = bytes};
-
-    if (bytes > PTRDIFF_MAX)
-        return error_set(TUTTI_ERR_MEMORY, "no address space is that large");
     for (int round = 0; round < MOST_PROPOSALS; round++) {
         bool taken = false;
-        tutti_status status = try_address(comm, round, &e, &taken);
-        if (!status && !taken) {
-            *made = e;
+        TRY(try_address(comm, round, e, &taken));
+        if (!taken)
             return TUTTI_OK;
-        }
-        extent_unmap(&e);
-        TRY(status);
+        unmap(&e->front);
     }
     return error_set(TUTTI_ERR_MEMORY, "each of %d addresses that were tried is in use on some rank",
                      MOST_PROPOSALS);
+}
+
+/* Each host's first rank takes the extent from its arena. */
+static tutti_status allocate(tutti_comm *comm, extent *e)
+{
+    const team *t = comm->team;
+    uint64_t offsets[MAX_RANKS] = {0};
+    int host = t->hosts ? t->hosts[t->rank] : 0, first = 0;
+
+    while (t->hosts && t->hosts[first] != host)
+        first++;
+    TRY(agree_on_outcome(
+        comm, first == t->rank ? arena_allocate(e->arena, e->bytes, &offsets[host]) : TUTTI_OK, NULL));
+    TRY(tutti_allreduce(offsets, offsets, t->hosts ? (size_t)t->host_count : 1, TUTTI_U64, TUTTI_MAX, comm,
+                        NULL));
+    e->offset = offsets[host];
+    return TUTTI_OK;
+}
+
+tutti_status extent_create(tutti_comm *comm, size_t bytes, size_t front_bytes, extent *made)
+{
+    extent e = {.arena = comm_arena(comm), .bytes = bytes, .front_bytes = front_bytes};
+    tutti_status status = allocate(comm, &e);
+
+    if (!status && front_bytes)
+        status = map_front(comm, &e);
+    if (!status)
+        status = agree_on_outcome(comm, map(&e, bytes, 0, &e.whole), NULL);
+    if (status)
+        extent_unmap(&e);
+    else
+        *made = e;
+    return status;
 }

@@ -144,6 +144,11 @@ bool fence_precedes(const fence *point, const tutti_stream *stream)
     return point && stream && point->mark.device == stream->device && point->queue == stream->native;
 }
 
+void fence_retain(fence *point)
+{
+    mark_retain(&point->mark);
+}
+
 void fence_release(fence *point)
 {
     if (point)

@@ -32,6 +32,7 @@ tutti_status fence_wait(fence *point, tutti_stream *stream);
 
 /* Whether the fence is in the same queue as `stream`, so that waiting for it there delays nothing. */
 bool fence_precedes(const fence *point, const tutti_stream *stream);
+void fence_retain(fence *point);
 void fence_release(fence *point);
 
 #endif

@@ -1,52 +1,58 @@
-/* A rank's open views, and those that are closed but whose streams have yet to publish them. */
+#include "dsm/view.h"
+
 #include <stdlib.h>
 
-#include "comm/comm.h"
 #include "device/device.h"
-#include "dsm/dsm.h"
-#include "dsm/mirror.h"
-#include "dsm/pool.h"
+#include "dsm/device_home.h"
+#include "dsm/hold.h"
+#include "dsm/pinned.h"
+#include "dsm/release.h"
+#include "dsm/shelf.h"
 
-struct dsm_view {
+/* On the CPU it has at most a hold; elsewhere it has a mirror, or lies in the device's own home. */
+typedef struct dsm_view {
     char *address;
     size_t bytes;
     tutti_access access;
     tutti_device *device;
+    allocation *allocation;
     void *pointer; /* null while it is being opened or closed */
-    mirror *copy;  /* null on the CPU */
-    dsm_view *next;
-};
-
-struct closing {
-    fence *published;
-    tutti_device *device;
-    closing *next;
-};
+    hold *hold;
+    mirror *mirror; /* once the view is closed, only to be compared */
+    bool in_place;
+    fence *fence;    /* after its opening; once it is closed, after that */
+    uint64_t number; /* of its closing */
+    struct dsm_view *next;
+} dsm_view;
 
 static const char *const access_names[] = {
     [TUTTI_READ] = "READ", [TUTTI_WRITE] = "WRITE", [TUTTI_READ_WRITE] = "READ_WRITE"};
 
-size_t views_count_within(const tutti_dsm *dsm, const extent *allocation)
+size_t views_count_within(const tutti_dsm *dsm, const allocation *a)
 {
     size_t count = 0;
 
     for (const dsm_view *v = dsm->views; v; v = v->next)
-        count += ranges_overlap(v->address, v->bytes, allocation->start, allocation->bytes);
+        count += v->allocation == a;
     return count;
 }
 
-static tutti_status admit(const tutti_dsm *dsm, const dsm_view *wanted)
+static page_run pages_of_view(const dsm_view *v)
 {
-    const extent *allocation = dsm->allocations;
+    return pages_of(v->allocation->region, v->address, v->bytes);
+}
 
-    while (allocation && !ranges_overlap(allocation->start, allocation->bytes, wanted->address, 1))
-        allocation = allocation->next;
-    if (!allocation)
-        return error_set(TUTTI_ERR_ARGUMENT, "the address is outside every allocation of this shared memory");
-    size_t room = allocation->bytes - (size_t)(wanted->address - allocation->start);
-    if (wanted->bytes > room)
-        return error_set(TUTTI_ERR_ARGUMENT, "the range runs outside its allocation, which ends after %zu",
-                         room);
+static tutti_status admit(const tutti_dsm *dsm, dsm_view *wanted)
+{
+    allocation *a = dsm->allocations;
+
+    while (a && !ranges_overlap(a->region->start, a->region->bytes, wanted->address, 1))
+        a = a->next;
+    if (!a || wanted->bytes > a->region->bytes - (size_t)(wanted->address - a->region->start)) {
+        region_describe_excess(a ? a->region : NULL, wanted->address);
+        return TUTTI_ERR_ARGUMENT;
+    }
+    wanted->allocation = a;
     for (const dsm_view *v = dsm->views; v; v = v->next) {
         if (v->device == wanted->device && (v->access | wanted->access) != TUTTI_READ &&
             ranges_overlap(v->address, v->bytes, wanted->address, wanted->bytes))
@@ -59,14 +65,125 @@ static tutti_status admit(const tutti_dsm *dsm, const dsm_view *wanted)
 }
 
 /* Needs the lock. */
-static void forget(tutti_dsm *dsm, dsm_view *v)
+static void unlist(tutti_dsm *dsm, const dsm_view *v)
 {
     dsm_view **link = &dsm->views;
 
     while (*link != v)
         link = &(*link)->next;
     *link = v->next;
+}
+
+static void free_view(dsm_view *v)
+{
+    fence_release(v->fence);
     free(v);
+}
+
+/* Gives, with a reference, the fence of a closed view that has yet to write what `v` will see; or null. Two
+ * views of the same memory on a device need nothing but the order of their streams. */
+static fence *find_earlier_writer(tutti_dsm *dsm, const dsm_view *v)
+{
+    fence *found = NULL;
+
+    pthread_mutex_lock(&dsm->lock);
+    for (const dsm_view *c = dsm->closed_views; c && !found; c = c->next) {
+        bool same_memory = (v->in_place && c->in_place) || (v->mirror && c->mirror == v->mirror);
+        if (c->access != TUTTI_READ && !same_memory &&
+            ranges_overlap(c->address, c->bytes, v->address, v->bytes) && !fence_passed(c->fence))
+            fence_retain(found = c->fence);
+    }
+    pthread_mutex_unlock(&dsm->lock);
+    return found;
+}
+
+/* Moving pages between a device home and the host's cache takes calls that no stream can make. */
+static tutti_status await_earlier_writers(tutti_dsm *dsm, const dsm_view *v)
+{
+    tutti_status status = TUTTI_OK;
+
+    for (fence *f; !status && v->allocation->home && (f = find_earlier_writer(dsm, v)); fence_release(f))
+        status = fence_wait(f, NULL);
+    return status;
+}
+
+/* Whether work that is queued before the view may yet write its pages. */
+static bool may_be_written(tutti_dsm *dsm, const dsm_view *v, const tutti_stream *stream)
+{
+    const region *r = v->allocation->region;
+    fence *writer = find_earlier_writer(dsm, v);
+    bool found = writer || stream->follows_host || r->write_holds || registry_is_pinned(r->start);
+
+    fence_release(writer);
+    return found;
+}
+
+static tutti_status fill(tutti_dsm *dsm, dsm_view *v, const mirror_need *need, bool idle)
+{
+    bool shared, moved;
+
+    for (bool may_share = true;; may_share = false) {
+        TRY(shelf_take(dsm, need, may_share, &v->mirror, &shared));
+        fill_kind kind = v->access == TUTTI_WRITE                        ? FILL_NOTHING
+                         : !idle && may_be_written(dsm, v, need->stream) ? FILL_ALL
+                         : shared                                        ? FILL_IF_FRESH
+                                                                         : FILL_STALE;
+        if (idle && !v->mirror->twin)
+            pinned_add(dsm, v->allocation, need->run, v->device);
+        moved = shared && kind == FILL_ALL;
+        tutti_status status =
+            moved ? TUTTI_OK : mirror_fill(dsm, v->mirror, need->run, kind, need->stream, idle, &moved);
+        /* Other views are reading this mirror, so it can't be brought up to date. */
+        if (!status && moved && shared) {
+            shelf_give(dsm, v->mirror, false, NULL, NULL);
+            continue;
+        }
+        if (moved || status) {
+            tutti_status placed = fence_place(need->stream, &v->fence);
+            status = status ? status : placed;
+        }
+        if (status) {
+            watch_forget(dsm, &v->mirror->watch, need->run);
+            shelf_give(dsm, v->mirror, false, v->fence, need->stream);
+        } else if (v->access == TUTTI_READ) {
+            shelf_share(dsm, v->mirror, v->fence);
+        }
+        return status;
+    }
+}
+
+static tutti_status open_on_device(tutti_dsm *dsm, dsm_view *v, tutti_stream *stream, void **pointer)
+{
+    mirror_need need = {v->allocation, pages_of_view(v), v->access, v->device, stream};
+    device_home *home = v->allocation->home;
+    region *r = v->allocation->region;
+    bool idle = true;
+
+    v->in_place = home && device_reaches(v->device, home->device) &&
+                  home_of(r, need.run.first) == dsm->rank &&
+                  (dsm->size == 1 || need.run.end <= block_end(r, need.run.first));
+    TRY(await_earlier_writers(dsm, v));
+    if (v->in_place) {
+        TRY(release_if_dirty(dsm, r, need.run));
+        if (v->access != TUTTI_READ)
+            device_home_begin_writes(home, need.run);
+        *pointer = device_home_address(home, v->address);
+        return TUTTI_OK;
+    }
+    TRY(stream ? stream_poll(stream->device, stream, &idle) : stream_drain(v->device, NULL));
+    if (stream && idle)
+        stream->follows_host = false;
+    TRY(fill(dsm, v, &need, idle));
+    *pointer = mirror_data(v->mirror, v->address);
+    return TUTTI_OK;
+}
+
+static tutti_status open_on_cpu(tutti_dsm *dsm, dsm_view *v, void **pointer)
+{
+    *pointer = v->address;
+    TRY(await_earlier_writers(dsm, v));
+    return hold_take(dsm, v->allocation->region, pages_of_view(v),
+                     v->access == TUTTI_READ ? HOLD_READ : HOLD_WRITE, &v->hold);
 }
 
 static tutti_status open_view(tutti_dsm *dsm, const dsm_view *wanted, tutti_stream *stream, void **pointer)
@@ -91,18 +208,25 @@ static tutti_status open_view(tutti_dsm *dsm, const dsm_view *wanted, tutti_stre
     /* Listed before the slow part, so that other threads' views are judged against it. */
     pthread_mutex_lock(&dsm->lock);
     tutti_status status = admit(dsm, v);
-    v->next = dsm->views;
-    dsm->views = v;
-    if (!status && v->device != device_cpu()) {
+    if (!status) {
+        double start = span_start(dsm);
+        void *opened = NULL;
+        v->next = dsm->views;
+        dsm->views = v;
         pthread_mutex_unlock(&dsm->lock);
-        status = mirror_open(v->address, v->bytes, v->access, v->device, stream, &v->copy);
+        status = v->device == device_cpu() ? open_on_cpu(dsm, v, &opened)
+                                           : open_on_device(dsm, v, stream, &opened);
+        span_end(dsm, "open a view", start);
+        counters_trace(dsm);
         pthread_mutex_lock(&dsm->lock);
+        if (status)
+            unlist(dsm, v);
+        else
+            *pointer = v->pointer = opened;
     }
-    if (status)
-        forget(dsm, v);
-    else
-        *pointer = v->pointer = v->copy ? mirror_data(v->copy) : v->address;
     pthread_mutex_unlock(&dsm->lock);
+    if (status)
+        free_view(v);
     return status;
 }
 
@@ -118,29 +242,22 @@ tutti_status tutti_dsm_view_open(tutti_dsm *dsm, const void *address, size_t byt
     return TUTTI_OK;
 }
 
-/* Needs the lock. */
-static closing *pop_closing(tutti_dsm *dsm)
-{
-    closing *oldest = dsm->oldest_closing;
-
-    if (oldest && !(dsm->oldest_closing = oldest->next))
-        dsm->latest_closing = NULL;
-    return oldest;
-}
-
-static void free_closing(closing *entry)
-{
-    fence_release(entry->published);
-    free(entry);
-}
-
 /* Needs the lock. Forgetting the finished ones bounds the list of a rank that meets no barrier. */
-static void push_closing(tutti_dsm *dsm, closing *entry)
+static void list_as_closed(tutti_dsm *dsm, dsm_view *v)
 {
-    while (dsm->oldest_closing && fence_passed(dsm->oldest_closing->published))
-        free_closing(pop_closing(dsm));
-    *(dsm->latest_closing ? &dsm->latest_closing->next : &dsm->oldest_closing) = entry;
-    dsm->latest_closing = entry;
+    dsm_view **link = &dsm->closed_views;
+
+    while (*link && fence_passed((*link)->fence)) {
+        dsm_view *done = *link;
+        *link = done->next;
+        free_view(done);
+    }
+    while (*link)
+        link = &(*link)->next;
+    v->next = NULL;
+    v->number = ++dsm->closings;
+    *link = v;
+    dsm->closing = true;
 }
 
 static tutti_status fail_all_ranks(tutti_dsm *dsm, tutti_status status)
@@ -152,7 +269,7 @@ static tutti_status fail_all_ranks(tutti_dsm *dsm, tutti_status status)
     return error_restore(&failure);
 }
 
-/* Overlapping READ views on the CPU may have the same pointer; the latest is closed first. */
+/* Overlapping READ views may have the same pointer; the latest is closed first. */
 static dsm_view *claim(tutti_dsm *dsm, const void *pointer)
 {
     pthread_mutex_lock(&dsm->lock);
@@ -165,36 +282,53 @@ static dsm_view *claim(tutti_dsm *dsm, const void *pointer)
     return v;
 }
 
+static tutti_status publish(tutti_dsm *dsm, const dsm_view *v, tutti_stream *stream)
+{
+    hold_end(v->hold, stream);
+    if (v->in_place && v->access != TUTTI_READ)
+        return device_home_end_writes(dsm, v->allocation->home, pages_of_view(v), stream);
+    if (!v->mirror)
+        return TUTTI_OK;
+    tutti_status status = fence_wait(v->fence, stream);
+    if (!status && v->access != TUTTI_READ)
+        status = mirror_publish(dsm, v->mirror, v->address, v->bytes, stream);
+    else if (!status && !stream)
+        status = stream_drain(v->device, NULL);
+    /* The stream may not have been made to follow the opening, which uses the mirror. */
+    if (status)
+        fence_wait(v->fence, NULL);
+    return status;
+}
+
 static tutti_status close_view(tutti_dsm *dsm, void *pointer, tutti_stream *stream)
 {
-    closing *entry = NULL;
-
     if (!dsm)
-        return error_set(TUTTI_ERR_ARGUMENT, "the shared memory is null");
+        return refuse_null("shared memory");
     if (!pointer)
         return TUTTI_OK;
     TRY(stream_check_live(stream));
-    if (stream && !(entry = malloc(sizeof *entry)))
-        return error_no_memory("a view");
     dsm_view *v = claim(dsm, pointer);
-    if (!v) {
-        free(entry);
+    if (!v)
         return error_set(TUTTI_ERR_ARGUMENT,
                          "it is no open view of this shared memory; is it already closed?");
-    }
-    tutti_status status = v->copy ? mirror_close(v->copy, stream) : TUTTI_OK;
-    if (entry) {
-        *entry = (closing){.device = v->device};
-        tutti_status placed = fence_place(stream, &entry->published);
-        status = status ? status : placed;
-    }
+    tutti_status status = publish(dsm, v, stream);
+    fence_release(v->fence);
+    tutti_status placed = fence_place(stream, &v->fence);
+    status = status ? status : placed;
     if (status && v->access != TUTTI_READ)
         status = fail_all_ranks(dsm, status);
+    if (status && v->mirror)
+        watch_forget(dsm, &v->mirror->watch, pages_of_view(v));
+    if (v->mirror)
+        shelf_give(dsm, v->mirror, v->access == TUTTI_READ, v->fence, stream);
+    counters_trace(dsm);
 
     pthread_mutex_lock(&dsm->lock);
-    if (entry)
-        push_closing(dsm, entry);
-    forget(dsm, v);
+    unlist(dsm, v);
+    if (v->fence)
+        list_as_closed(dsm, v);
+    else
+        free_view(v);
     pthread_mutex_unlock(&dsm->lock);
     return status;
 }
@@ -206,33 +340,42 @@ tutti_status tutti_dsm_view_close(tutti_dsm *dsm, void *view, tutti_stream *stre
     return status ? error_set(status, "tutti_dsm_view_close of %p: %s", view, tutti_last_error()) : TUTTI_OK;
 }
 
-tutti_status views_settle(tutti_dsm *dsm)
+/* A view stays on the list until it is published, since another thread's release must wait for it too. Views
+ * that other threads close from now on are not waited for. */
+tutti_status views_await_closed(tutti_dsm *dsm)
 {
     tutti_status status = TUTTI_OK;
 
-    /* Views that other threads close from now on are not waited for. */
     pthread_mutex_lock(&dsm->lock);
-    closing *entry = dsm->oldest_closing;
-    dsm->oldest_closing = dsm->latest_closing = NULL;
-    pthread_mutex_unlock(&dsm->lock);
-
-    for (closing *next; entry; entry = next) {
-        tutti_status waited = fence_wait(entry->published, NULL);
-        next = entry->next;
+    for (uint64_t last = dsm->closings; dsm->closed_views && dsm->closed_views->number <= last;) {
+        dsm_view oldest = *dsm->closed_views;
+        bool trims = !oldest.next || oldest.next->device != oldest.device;
+        fence_retain(oldest.fence);
+        pthread_mutex_unlock(&dsm->lock);
+        tutti_status waited = fence_wait(oldest.fence, NULL);
         if (waited)
-            status = waited;
-        if (!next || next->device != entry->device)
-            pool_trim(entry->device);
-        free_closing(entry);
+            status = fail_all_ranks(dsm, waited);
+        fence_release(oldest.fence);
+        if (trims)
+            shelf_trim(dsm, oldest.device);
+        pthread_mutex_lock(&dsm->lock);
+        dsm_view *done = dsm->closed_views;
+        if (done && done->number == oldest.number) {
+            dsm->closed_views = done->next;
+            free_view(done);
+        }
     }
-    return status ? fail_all_ranks(dsm, status) : TUTTI_OK;
+    dsm->closing = dsm->closed_views != NULL;
+    pthread_mutex_unlock(&dsm->lock);
+    return status;
 }
 
 void views_drop(tutti_dsm *dsm)
 {
-    while (dsm->views) {
-        if (dsm->views->copy)
-            mirror_drop(dsm->views->copy);
-        forget(dsm, dsm->views);
+    for (dsm_view *v; (v = dsm->views); free_view(v)) {
+        dsm->views = v->next;
+        hold_end_in_step(v->hold);
+        if (v->mirror)
+            shelf_give(dsm, v->mirror, v->access == TUTTI_READ, v->fence, NULL);
     }
 }

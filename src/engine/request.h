@@ -18,6 +18,7 @@ typedef struct {
     size_t count;     /* a block's; with unequal blocks the longest one's, and 0 for an alltoallv */
     char *buffers[2]; /* null where the rank uses none */
     tutti_stream *stream;
+    range_hold *holds[2];     /* on buffers in shared memory that may be elsewhere; its submitter ends them */
     const plan_shape *stated; /* an operator's; else null */
 } request;
 

@@ -107,10 +107,10 @@ static void be_refused(rank_state *self)
     check_fails(tutti_dsm_barrier(self->dsm), TUTTI_ERR_ARGUMENT, "inside a group");
     check_ok(tutti_group_end());
 
-    if (tutti_comm_device(self->base->comm) == device_cpu())
-        check_ok(tutti_dsm_alloc(self->dsm, 8, &on_device, &address));
-    else
-        check_fails(tutti_dsm_alloc(self->dsm, 8, &on_device, &address), TUTTI_ERR_UNSUPPORTED, "on_device");
+    check_ok(tutti_dsm_alloc(self->dsm, 8, &on_device, &address));
+    if (tutti_comm_device(self->base->comm) != device_cpu())
+        check_fails(tutti_dsm_alloc(self->dsm, 4096 * GIB, &on_device, &address), TUTTI_ERR_MEMORY,
+                    "of 4398046511104 bytes: on rank 0");
 
     char *memory = shared_alloc(self, 100), copy[101];
     check_fails(tutti_memcpy(copy, memory, sizeof copy, NULL), TUTTI_ERR_ARGUMENT, "ends after 100");

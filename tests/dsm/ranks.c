@@ -36,6 +36,8 @@ void run_ranks(const job *kind, int size, rank_body body)
     job description = *kind;
 
     description.size = size;
+    if (size == 1)
+        description.hosts = NULL;
     description.context = (void *)&body;
     job_run(description, run_rank);
 }

@@ -1,0 +1,28 @@
+/* Keeping guarded pages in this host's memory. An acquire refreshes them where they are. */
+#ifndef DSM_HOLD_H
+#define DSM_HOLD_H
+
+#include "dsm/region.h"
+
+typedef enum {
+    HOLD_LOAD,  /* for reading the alias */
+    HOLD_STORE, /* for writing it; the caller then notes its writes */
+    HOLD_READ,  /* and these for anyone's use of the address, the kernel's too */
+    HOLD_WRITE
+} hold_kind;
+
+typedef struct hold hold;
+
+/* Gives null where no hold is needed, and on failure. */
+tutti_status hold_take(tutti_dsm *dsm, region *r, page_run run, hold_kind kind, hold **taken);
+
+/* Both ignore a null hold. The first ends it after the work on `stream`, or at once if that is null. The
+ * second is for a stream's step: it waits for no other host, so it leaves the cache as full as it is. */
+void hold_end(hold *h, tutti_stream *stream);
+void hold_end_in_step(hold *h);
+
+/* A region's range_keeper. */
+tutti_status hold_for_keeper(range_keeper *keeper, const void *address, size_t bytes, bool writes,
+                             range_hold **taken);
+
+#endif

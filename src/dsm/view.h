@@ -1,0 +1,23 @@
+/* A rank's open views, and those that are closed but whose streams have yet to publish them. */
+#ifndef DSM_VIEW_H
+#define DSM_VIEW_H
+
+#include "dsm/dsm.h"
+
+/* Needs the rank's lock. */
+size_t views_count_within(const tutti_dsm *dsm, const allocation *a);
+
+tutti_status views_await_closed(tutti_dsm *dsm);
+
+/* Waits for the views that were closed on streams. If one was not published, the communicator is aborted, so
+ * that no rank goes on with stale data. */
+static inline tutti_status views_settle(tutti_dsm *dsm)
+{
+    return UNLIKELY(atomic_load_explicit(&dsm->closing, memory_order_acquire)) ? views_await_closed(dsm)
+                                                                               : TUTTI_OK;
+}
+
+/* Ends the open views without publishing them. */
+void views_drop(tutti_dsm *dsm);
+
+#endif

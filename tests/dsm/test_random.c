@@ -1,0 +1,71 @@
+/* Random programs on several layouts of hosts. TEST_SEED gives others. */
+#include "dsm/random.h"
+
+#define TINY_CACHES "TUTTI_DSM_CACHE=64K", "TUTTI_DSM_DEVICE_CACHE=40K"
+
+static void run_on(const char *hosts, const char *const *devices, rank_body body)
+{
+    static uint64_t seed;
+    job kinds[] = {{.settings = {"TUTTI_DSM_FAULTS=auto"}},
+                   {.settings = {TINY_CACHES}},
+                   {.settings = {TINY_CACHES, "TUTTI_DSM_FAULTS=mprotect"}}};
+
+    if (hosts)
+        test_require_network();
+    for (size_t i = devices ? 1 : 0; i < COUNT_OF(kinds); i++) {
+        kinds[i].processes = true;
+        kinds[i].hosts = hosts;
+        kinds[i].devices = devices;
+        kinds[i].seed = seed++;
+        run_ranks(&kinds[i], 4, body);
+    }
+    seed++;
+}
+
+static void on_one_host(void **state)
+{
+    (void)state;
+    run_on(NULL, NULL, run_random_programs);
+}
+
+static void on_two_hosts_of_two_ranks(void **state)
+{
+    (void)state;
+    run_on("2+2", NULL, run_random_programs);
+}
+
+static void on_four_hosts(void **state)
+{
+    (void)state;
+    run_on("4", NULL, run_random_programs);
+}
+
+static void look_for_opencl(job_rank *self)
+{
+    tutti_device *device;
+
+    *(bool *)self->context = tutti_device_open("opencl", &device) == TUTTI_OK;
+}
+
+static void with_views_and_homes_on_opencl(void **state)
+{
+    static const char *const devices[] = {"opencl", "cpu", "cpu", "opencl"};
+    bool *found = job_shared(sizeof *found);
+
+    (void)state;
+    job_run((job){.size = 1, .processes = true, .context = found}, look_for_opencl);
+    if (!*found)
+        skip();
+    run_on(NULL, devices, run_random_programs);
+    run_on("2+2", devices, run_random_programs);
+    run_on("4", devices, run_random_programs);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(on_one_host), cmocka_unit_test(on_two_hosts_of_two_ranks),
+        cmocka_unit_test(on_four_hosts), cmocka_unit_test(with_views_and_homes_on_opencl)};
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
