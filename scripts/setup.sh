@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Installs what a purpose needs and this machine lacks.
-# usage: setup.sh demo|test|bench|lint|format|abi...
+# usage: setup.sh demo|test|launchers|bench|lint|format|abi...
 set -euo pipefail
 
 missing=()
@@ -13,6 +13,7 @@ need() {
 }
 
 program() { command -v "$1"; }
+tool() { PATH=$PATH:/sbin:/usr/sbin program "$1"; }
 header() { ${CC:-cc} -E -x c - <<<"#include <$1>"; }
 library() { [[ $(PATH=$PATH:/sbin:/usr/sbin ldconfig -p) == *"$1"* ]]; }
 
@@ -36,6 +37,9 @@ needs_test() {
     need python3 program python3
     need pkg-config program pkg-config
     need g++ program c++
+    need libucx-dev header ucp/api/ucp.h
+    need iproute2 tool ip
+    need nftables tool nft
     if [ "$(uname -m)" = x86_64 ]; then
         need qemu-user program qemu-aarch64
         need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc
@@ -50,6 +54,14 @@ needs_bench() {
     need libopenmpi-dev pkg-config --exists ompi-c
     need mpich program mpirun.mpich
     need libmpich-dev pkg-config --exists mpich
+}
+
+# Large, and two of them start services, so `make test` leaves them out.
+needs_launchers() {
+    needs_bench
+    need munge tool munged
+    need slurm-wlm tool slurmctld
+    need python3-torch program torchrun
 }
 
 needs_format() {
@@ -78,7 +90,7 @@ give_up() {
 
 for purpose in "${@:-}"; do
     if [ "$(type -t "needs_$purpose")" != function ]; then
-        echo "setup.sh: \"$purpose\" is not one of demo, test, bench, lint, format and abi" >&2
+        echo "setup.sh: \"$purpose\" is not one of demo, test, launchers, bench, lint, format and abi" >&2
         exit 2
     fi
     "needs_$purpose"

@@ -27,19 +27,21 @@ typedef struct {
 /* Gathers `bytes` from every rank's `send` into every rank's `recv`, in rank order. Returns 0 when done. */
 typedef int (*tutti_allgather_fn)(const void *send, void *recv, size_t bytes, void *context);
 
-/* Joins the job that `tutti run` started; with no launcher the communicator has one rank.
- * Collective. Each further call gives a further, independent communicator. */
+/* Joins the job that `tutti run`, mpirun, srun or torchrun started, the innermost if they nest, or the one
+ * that TUTTI_RANK, TUTTI_SIZE, TUTTI_ROOT and TUTTI_JOB_KEY describe. With none, the communicator has one
+ * rank. Collective. Each further call gives a further, independent communicator. */
 TUTTI_API tutti_status tutti_init(const tutti_config *config, tutti_comm **world);
 
-/* Makes an id for one communicator. The calling process must live until all ranks have joined. */
+/* Makes an id for one communicator. The calling process must live until all ranks have joined, and listens
+ * on a TCP port meanwhile. */
 TUTTI_API tutti_status tutti_id_create(tutti_id *id);
 
-/* Collective among `size` processes or threads that pass the same id. */
+/* Collective among `size` processes or threads that pass the same id, on any hosts. */
 TUTTI_API tutti_status tutti_init_with_id(int rank, int size, const tutti_id *id, const tutti_config *config,
                                           tutti_comm **comm);
 
 /* Collective among ranks that can already gather, such as through MPI_Allgather. The function is called
- * only before this call returns. */
+ * once or twice, equally often on all ranks, and only before this call returns. */
 TUTTI_API tutti_status tutti_init_with_allgather(int rank, int size, tutti_allgather_fn allgather,
                                                  void *context, const tutti_config *config,
                                                  tutti_comm **comm);

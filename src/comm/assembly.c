@@ -38,7 +38,7 @@ typedef struct {
     rendezvous *server; /* if this rank is the one that hands its host's arena out */
     rendezvous_visit visit;
     arrival *arrivals;
-    int hosts;
+    int hosts, turn; /* turn: how many lower ranks share its machine */
 } attendance;
 
 static tutti_status watch_arrivals(void *context)
@@ -98,12 +98,11 @@ static tutti_status arrive(attendance *a)
     return status;
 }
 
-/* Numbers the hosts in the order of their first ranks, and returns this rank's place on its machine. */
-static int find_site(attendance *a)
+/* Numbers the hosts in the order of their first ranks. */
+static void find_site(attendance *a)
 {
     const arrival *own = &a->arrivals[a->self->rank];
     member_site *site = &a->self->settings.site;
-    int turn = 0;
 
     for (const arrival *other = a->arrivals; other < a->arrivals + a->self->size; other++) {
         const arrival *first = a->arrivals;
@@ -112,40 +111,49 @@ static int find_site(attendance *a)
         if (first == other && other->arena == own->arena)
             site->host = a->hosts;
         a->hosts += first == other;
-        turn += other < own && other->machine == own->machine;
+        a->turn += other < own && other->machine == own->machine;
     }
     site->machine = own->machine;
-    return turn;
 }
 
-/* The interface by which this rank reached the hub. On the hub's host, the one by which others did. */
+/* This host's address on the way between the hub and a rank of another host, or null if all ranks came
+ * through loopback. */
+static const endpoint *outward_address(const attendance *a)
+{
+    if (a->arrivals[a->self->rank].from_afar)
+        return &a->link.near;
+    for (int rank = 0; rank < a->self->size; rank++) {
+        if (a->arrivals[rank].from_afar)
+            return &a->arrivals[rank].reached;
+    }
+    return NULL;
+}
+
 static tutti_status choose_interface(const attendance *a, char name[NET_INTERFACE_BYTES])
 {
     const char *chosen = setting_text(SETTING_INTERFACE);
+    const endpoint *outward = outward_address(a);
+    endpoint_list addresses;
 
     text_copy(name, NET_INTERFACE_BYTES, *chosen ? chosen : "lo");
-    if (*chosen)
-        return TUTTI_OK;
-    if (a->arrivals[a->self->rank].from_afar)
-        return interface_holding(&a->link.near, name, NET_INTERFACE_BYTES);
-    for (int rank = 0; rank < a->self->size; rank++) {
-        if (a->arrivals[rank].from_afar)
-            return interface_holding(&a->arrivals[rank].reached, name, NET_INTERFACE_BYTES);
-    }
+    if (!*chosen)
+        return outward ? interface_holding(outward, name, NET_INTERFACE_BYTES) : TUTTI_OK;
+    TRY(interface_addresses(&addresses));
+    if (outward && endpoint_is_loopback(&addresses.at[0]))
+        return error_set(TUTTI_ERR_ARGUMENT, "TUTTI_INTERFACE: \"%s\" can't reach the job's other hosts",
+                         chosen);
     return TUTTI_OK;
 }
 
 static tutti_status open_courier(const attendance *a, courier **opened)
 {
     char interface[NET_INTERFACE_BYTES];
-    endpoint_list addresses;
 
     TRY(error_restore(&a->self->refusal));
     TRY(choose_interface(a, interface));
-    if (*setting_text(SETTING_INTERFACE))
-        TRY(interface_addresses(&addresses));
-    log_write(LOG_INFO, "rank %d is on %s, one of %d hosts, and uses the interface %s", a->self->rank,
-              a->self->settings.site.name, a->hosts, interface);
+    log_write(LOG_INFO,
+              "rank %d is on %s, one of %d hosts, has place %d on its machine, and uses the interface %s",
+              a->self->rank, a->self->settings.site.name, a->hosts, a->turn, interface);
     return courier_open(interface, opened);
 }
 
@@ -234,7 +242,8 @@ static tutti_status join_across_hosts(attendance *a)
 static tutti_status take_part(attendance *a)
 {
     TRY(arrive(a));
-    candidate_equip(a->self, NULL, find_site(a));
+    find_site(a);
+    candidate_equip(a->self, NULL, a->turn);
     candidate_trace(a->self, a->visit.arena);
     return a->hosts > 1 ? join_across_hosts(a) : join(a, NULL, NULL);
 }
@@ -290,6 +299,8 @@ tutti_status assembly_convene(candidate *self, const assembly *way)
         return status;
     }
     status = assembly_attend(self, way);
-    hub_close(h, status ? ASSEMBLY_LINGER_SECONDS : 0);
+    /* `tutti run` tells late ranks of a death by itself. */
+    bool lingers = status && !(way->launcher && status == TUTTI_ERR_PEER_LOST);
+    hub_close(h, lingers ? ASSEMBLY_LINGER_SECONDS : 0);
     return status;
 }

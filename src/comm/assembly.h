@@ -5,8 +5,9 @@
 #include "comm/candidate.h"
 #include "transport/hub.h"
 
-/* After a failure, how long rank 0 keeps its hub for ranks that a launcher is still starting. */
-#define ASSEMBLY_LINGER_SECONDS 2.0
+/* After a failure, how long rank 0 keeps its hub for ranks that a launcher is still starting. It is less
+ * than the time that `tutti run` leaves for reporting. */
+#define ASSEMBLY_LINGER_SECONDS 1.0
 
 typedef struct {
     invitation *to;

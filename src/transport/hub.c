@@ -45,7 +45,8 @@ struct hub {
     _Atomic int doors[DOORS];
     int events, bell;
     int size, seated, parts, strangers;
-    bool for_id;
+    bool for_id, logs;
+    double silence_limit; /* settings are read beforehand, since the program may change its environment */
     _Atomic double closing_time;
     guest *guests, *seats[MAX_RANKS];
     bool has_come[MAX_RANKS];
@@ -205,7 +206,7 @@ static void admit(hub *h, int door)
     g->banner = (hub_banner){.magic = HUB_MAGIC, .meeting = h->invitation.meeting};
     h->strangers += g->stranger = door == TCP_DOOR;
     if (door == TCP_DOOR)
-        connection_tune(g->connection, hub_silence_limit());
+        connection_tune(g->connection, h->silence_limit);
     if ((door == LOCAL_DOOR && !connection_is_own_users(g->connection, &pid)) ||
         machine_random(g->banner.challenge, sizeof g->banner.challenge) ||
         epoll_ctl(h->events, EPOLL_CTL_ADD, g->connection, &(struct epoll_event){EPOLLIN, {.ptr = g}}) ||
@@ -243,7 +244,8 @@ static void deny(hub *h, guest *g)
     h->denials++;
     h->last_denied = endpoint_far(g->connection);
     endpoint_describe(&h->last_denied, &from);
-    log_write(LOG_DEBUG, "dropped a connection from %s, which does not hold the job's key", words);
+    if (h->logs)
+        log_write(LOG_DEBUG, "dropped a connection from %s, which does not hold the job's key", words);
     hub_send_frame(g->connection, FRAME_DENIAL, NULL, 0);
     dismiss(h, g);
 }
@@ -541,6 +543,8 @@ tutti_status hub_open(const invitation *to, int size, hub **opened)
                .bell = -1,
                .size = size,
                .for_id = size == 0,
+               .logs = log_enabled(LOG_DEBUG),
+               .silence_limit = hub_silence_limit(),
                .closing_time = INFINITY};
     lock_hubs();
     h->next = hubs;

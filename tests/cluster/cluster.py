@@ -43,7 +43,12 @@ class Process:
         self.paths = [Path(tempfile.mkdtemp(dir=folder)) / name for name in ("out", "err")]
         with self.paths[0].open("ab") as out, self.paths[1].open("ab") as err:
             self.child = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=out, stderr=err, cwd=folder, env=os.environ | settings
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
+                cwd=folder,
+                env=os.environ | settings,
             )
         self.pid = self.child.pid
 
@@ -107,8 +112,12 @@ def main(hosts: int) -> None:
     if "CLUSTER_RIG" not in os.environ:
         foreign = ("TUTTI_", "SLURM_", "PMI", "OMPI_", "UCX_", "XDG_CONFIG_HOME", "RANK", "WORLD_SIZE")
         plain = {name: value for name, value in os.environ.items() if not name.startswith(foreign)}
-        probe = subprocess.run([TUTTI, "run", "-n", "2", "--emulate-hosts", "2", RANK, "report"], env=plain,
-                               capture_output=True, text=True)
+        probe = subprocess.run(
+            [TUTTI, "run", "-n", "2", "--emulate-hosts", "2", RANK, "report"],
+            env=plain,
+            capture_output=True,
+            text=True,
+        )
         if probe.returncode != 0 and "UCX" in probe.stderr:
             print("skipped:", probe.stderr)
             sys.exit(77)

@@ -57,13 +57,14 @@ add_hosts() {
     done
 }
 
-# As the namespace's first process this shell reaps orphans, so it does not hand over to the command.
+# As the namespace's first process this shell reaps orphans, gets only the signals that it traps, and takes all
+# others with it when it ends.
 rig_inside() {
+    trap 'exit 130' INT TERM HUP
     (set -e; add_hosts "$1") &
     wait $! || skip "can't join network namespaces by a bridge"
-    local status=0
-    "${@:2}" || status=$?
-    exit $status
+    "${@:2}" <&0 &
+    wait $!
 }
 
 rig_on() {
@@ -105,15 +106,23 @@ rig_ranks() {
     for pid in "${pids[@]}"; do
         wait "$pid" 2>/dev/null || status=$((status ? status : $?))
     done
-    return $status
+    return "$status"
 }
 
-case ${1-}:$#:${CLUSTER_RIG:+in} in
-ranks:[12]:* | up:[12]:* | *:1:*) ;;
-ranks:* | up:* | inside:*:in | on:*:in | shell:*:in | cut:*:in | mend:*:in)
-    "rig_$1" "${@:2}"
-    exit
-    ;;
+usage() {
+    sed -n 's/^# \(usage\|       \)/\1/p' "$rig" >&2
+    exit 2
+}
+
+[[ ${2-} =~ ^(-.*|node[0-9]+|[0-9]+(\+[1-9][0-9]*)*)$ ]] || usage
+[[ $# -gt 2 || $1 == cut || $1 == mend ]] || usage
+case $1:${CLUSTER_RIG:+within} in
+ranks:*) rig_ranks "${@:2}" ;;
+up:*) rig_up "${@:2}" ;;
+inside:within) rig_inside "${@:2}" ;;
+on:within) rig_on "${@:2}" ;;
+shell:within) rig_shell "${@:2}" ;;
+cut:within) rig_cut "$2" ;;
+mend:within) rig_mend "$2" ;;
+*) usage ;;
 esac
-sed -n 's/^# \(usage\|       \)/\1/p' "$rig" >&2
-exit 2

@@ -39,7 +39,9 @@ class Failures(Case):
                 ranks = self.start_survivors(TUTTI_HOST_TIMEOUT="inf")
                 killed = ranks.pop(victim)
                 killed.kill()
-                self.assert_survive(ranks, re.escape(f"rank {victim} (node{node}, pid {killed.pid}) died"), hosts)
+                self.assert_survive(
+                    ranks, re.escape(f"rank {victim} (node{node}, pid {killed.pid}) died"), hosts
+                )
 
     def test_a_host_that_is_cut_off_is_named_and_each_side_goes_on(self) -> None:
         ranks = self.start_survivors(TUTTI_HOST_TIMEOUT="4" if SANITIZED else "1.5")

@@ -33,7 +33,17 @@ class Mpirun(LauncherCase):
     def test_on_two_hosts(self) -> None:
         shell = self.script("remote", f'exec {RIG} shell "$@"')
         for launcher in [
-            [*OPEN_MPI, "--mca", "plm_rsh_agent", shell, "--mca", "rtc", "^hwloc", "--host", "node0:2,node1:1"],
+            [
+                *OPEN_MPI,
+                "--mca",
+                "plm_rsh_agent",
+                shell,
+                "--mca",
+                "rtc",
+                "^hwloc",
+                "--host",
+                "node0:2,node1:1",
+            ],
             [*MPICH, "-launcher", "rsh", "-launcher-exec", shell, "-hosts", "node0:2,node1:1"],
         ]:
             with self.subTest(launcher[0]):
@@ -41,8 +51,10 @@ class Mpirun(LauncherCase):
                 self.assertEqual(self.output(job), reports("0,0,1"))
 
     def test_a_late_rank_is_named(self) -> None:
-        late = self.script("late", '[ "$PMI_RANK$PMIX_RANK" != $1 ] || until [ -e go ]; do sleep 0.01; done\n'
-                           f"exec {RANK} report")
+        late = self.script(
+            "late",
+            '[ "$PMI_RANK$PMIX_RANK" != $1 ] || until [ -e go ]; do sleep 0.01; done\n' f"exec {RANK} report",
+        )
         for launcher, rank in (OPEN_MPI, 2), (MPICH, 0):
             job = self.start(0, *launcher, "-n", "3", late, str(rank), TUTTI_WARN_AFTER="0.5")
             wait_until(lambda job=job: "still waiting for rank" in job.err(), "a rank warned")
@@ -58,8 +70,16 @@ class Mpirun(LauncherCase):
         program, library = f"{self.folder}/with_mpi", BUILD / "lib"
         for launcher, orders in (OPEN_MPI, ["tImtmFt", "ImtmF"]), (MPICH, ["tImtmF", "ImtmF"]):
             subprocess.run(
-                [launcher[0].replace("mpirun", "mpicc"), HERE / "programs" / "with_mpi.c", "-o", program,
-                 f"-I{HERE.parent.parent}/include", f"-L{library}", f"-Wl,-rpath,{library}", "-ltutti"],
+                [
+                    launcher[0].replace("mpirun", "mpicc"),
+                    HERE / "programs" / "with_mpi.c",
+                    "-o",
+                    program,
+                    f"-I{HERE.parent.parent}/include",
+                    f"-L{library}",
+                    f"-Wl,-rpath,{library}",
+                    "-ltutti",
+                ],
                 check=True,
             )
             for order in orders:
@@ -76,7 +96,9 @@ class Mpirun(LauncherCase):
             with self.subTest(outer=outer[0], inner=inner[0]):
                 job = self.start(0, *outer, "-n", "1", *inner, "-n", "2", RANK, "report")
                 self.assertEqual(self.output(job), reports("0,0"))
-        job = self.start(0, *MPICH, "-n", "2", RANK, "report", TUTTI_RANK="1", TUTTI_SIZE="5", TUTTI_ROOT="node0:1")
+        job = self.start(
+            0, *MPICH, "-n", "2", RANK, "report", TUTTI_RANK="1", TUTTI_SIZE="5", TUTTI_ROOT="node0:1"
+        )
         self.assertEqual(self.output(job), reports("0,0"))
 
 
@@ -85,7 +107,11 @@ class Torchrun(LauncherCase):
         self.require("torchrun")
         if SANITIZED:
             self.skipTest("Variables covers the same code far sooner")
-        return self.start(node, "torchrun", *flags, "--no_python", RANK, "twice", OMP_NUM_THREADS="1", **settings)
+        # Debian 12's torchrun fails on its own defaults for these. No rank has this number.
+        flags += "--redirects=9:1", "--tee=9:1"
+        return self.start(
+            node, "torchrun", *flags, "--no_python", RANK, "twice", OMP_NUM_THREADS="1", **settings
+        )
 
     def test_on_one_node(self) -> None:
         job = self.torchrun(2, "--nproc_per_node=3")
@@ -161,7 +187,9 @@ class Srun(LauncherCase):
         self.start(0, "munged", "--foreground", "--force", f"--socket={folder}/munge", *files)
         wait_until((folder / "munge").exists, "munged listened")
         daemons = [self.start(0, "slurmctld", "-D", **settings)]
-        wait_until(lambda: b":6817" in subprocess.check_output(["ss", "-N", "node0", "-ltn"]), "slurmctld listened")
+        wait_until(
+            lambda: b":6817" in subprocess.check_output(["ss", "-N", "node0", "-ltn"]), "slurmctld listened"
+        )
         daemons.append(self.start(0, "slurmd", "-D", **settings))
 
         def is_idle() -> bool:

@@ -60,7 +60,9 @@ class StartCase(Case):
 
 class Ways(StartCase):
     def test_by_hand_in_any_order_and_again(self) -> None:
-        early = [self.rank(node, rank, 3, "twice", TUTTI_WARN_AFTER="0.05") for rank, node in ((2, 0), (1, 1))]
+        early = [
+            self.rank(node, rank, 3, "twice", TUTTI_WARN_AFTER="0.05") for rank, node in ((2, 0), (1, 1))
+        ]
         wait_until(lambda: all("has not reached rank 0" in rank.err() for rank in early), "they warned")
         self.assertEqual(self.output(self.rank(0, 0, 3, "twice"), *early), reports("0,1,0"))
 
@@ -101,6 +103,17 @@ class Ways(StartCase):
             for rank in ranks:
                 self.assertIn(f"uses the interface {interface}", rank.err())
 
+    def test_devices_are_dealt_by_the_place_on_a_machine(self) -> None:
+        Path(self.folder, "boot").write_text("another machine")
+        apart = ["sh", "-c", 'mount --bind boot /proc/sys/kernel/random/boot_id && exec "$@"', "sh"]
+        ranks = [
+            self.start(node, *apart * (node == 1), RANK, "by-id", str(rank), "5", TUTTI_LOG="info")
+            for rank, node in enumerate([0, 1, 0, 1, 2])
+        ]
+        self.output(*ranks)
+        for rank, place in zip(ranks, [0, 0, 1, 1, 2]):
+            self.assertIn(f"has place {place} on its machine", rank.err())
+
     def test_one_host_needs_no_network(self) -> None:
         job = self.start(0, TUTTI, "run", "-n", "2", RANK, "survive")
         wait_until(lambda: job.out().count("is ready") == 2, "the ranks were ready")
@@ -118,10 +131,14 @@ class FailedStarts(StartCase):
         maker = self.start(0, RANK, "by-id", "0", "2")
         wait_until(Path(self.folder, "id").exists, "the id was made")
         maker.kill()
-        self.assert_fails(self.start(1, RANK, "by-id", "1", "2"), r"maker has ended.* tried 10.77.0.1:\d+ \(Conn")
+        self.assert_fails(
+            self.start(1, RANK, "by-id", "1", "2"), r"maker has ended.* tried 10.77.0.1:\d+ \(Conn"
+        )
 
     def test_a_root_that_has_no_address(self) -> None:
-        self.assert_fails(self.rank(1, 1, 2, TUTTI_ROOT="no-such-node:1", **QUICK), 'look up the host "no-such-node"')
+        self.assert_fails(
+            self.rank(1, 1, 2, TUTTI_ROOT="no-such-node:1", **QUICK), 'look up the host "no-such-node"'
+        )
 
     def test_another_program_on_the_port_is_sent_nothing(self) -> None:
         with socket.create_server(("10.77.0.254", 0)) as server:
@@ -132,22 +149,24 @@ class FailedStarts(StartCase):
                 self.assertEqual(read_all(connection), b"")
             self.assert_fails(rank, "another program listens there")
             self.assert_fails(
-                self.start(None, RANK, "report", TUTTI_RANK="0", TUTTI_SIZE="2", TUTTI_ROOT=root, TUTTI_JOB_KEY="k"),
+                self.start(
+                    None, RANK, "report", TUTTI_RANK="0", TUTTI_SIZE="2", TUTTI_ROOT=root, TUTTI_JOB_KEY="k"
+                ),
                 r"can't listen for ranks on TCP port \d+: Address already in use",
             )
 
     def test_missing_ranks_are_listed(self) -> None:
-        ranks = [self.root(5), self.seated(1, 2, 5), self.rank(2, 4, 5, TUTTI_TIMEOUT="1")]
+        ranks = [self.root(5), self.seated(1, 2, 5), self.rank(2, 4, 5, **QUICK)]
         for rank in ranks:
-            self.assert_fails(rank, r'creating "world" with 5 ranks: after [\d.]+ s, still waiting for ranks 1,3')
+            self.assert_fails(
+                rank, r'creating "world" with 5 ranks: after [\d.]+ s, still waiting for ranks 1,3'
+            )
 
     def test_a_death_is_named(self) -> None:
         for victim in 0, 1:
             ranks = [self.root(4), self.seated(1, 1, 4), self.seated(2, 2, 4)]
             killed = ranks.pop(victim)
             killed.kill()
-            if victim:
-                ranks.append(self.rank(2, 3, 4))
             for rank in ranks:
                 self.assert_fails(rank, rf"rank {victim} \(node{victim}, pid {killed.pid}\) died")
 
@@ -155,12 +174,16 @@ class FailedStarts(StartCase):
         root, other = self.root(3, TUTTI_HOST_TIMEOUT="1"), self.seated(1, 1, 3, TUTTI_HOST_TIMEOUT="1")
         self.cut(1)
         self.assert_fails(other, r"rank 0 \(node0, pid \d+\) became unreachable")
-        self.assert_fails(self.rank(2, 2, 3) if root.child.poll() is None else root, r"rank 1 \(node1.* unreachable")
+        self.assert_fails(root, r"rank 1 \(node1, pid \d+\) became unreachable")
 
     def test_one_ranks_mistake_fails_all_with_its_name(self) -> None:
         for mistake, pattern in [
             ({"TUTTI_SCRATCH": "plenty"}, "TUTTI_SCRATCH"),
-            ({"TUTTI_INTERFACE": "ib9"}, 'no interface "ib9" is up and has an address; this host has lo, eth0'),
+            (
+                {"TUTTI_INTERFACE": "ib9"},
+                'no interface "ib9" is up and has an address; this host has lo, eth0',
+            ),
+            ({"TUTTI_INTERFACE": "lo"}, "can't reach the job's other hosts"),
             ({"UCX_TLS": "none_such"}, "UCX"),
         ]:
             root, guilty = self.rank(0, 0, 2), self.rank(1, 1, 2, **mistake)
@@ -168,10 +191,13 @@ class FailedStarts(StartCase):
             self.assert_fails(root, rf"rank 1 \(node1, pid {guilty.pid}\) failed: .*{pattern}")
 
     def test_ranks_must_agree_on_their_places(self) -> None:
-        for rank, size, pattern in (1, 3, "rank 1 was claimed twice, by .* node1 and .* node2"), (2, 4, "size 4"):
+        for rank, size, pattern in (
+            (1, 3, "rank 1 was claimed twice, by .* node1 and .* node2"),
+            (2, 4, "size 4"),
+        ):
             root, first = self.root(3), self.seated(1, 1, 3)
             self.assert_fails(self.rank(2, rank, size), pattern)
-            for process in first, self.rank(2, 2, 3), root:
+            for process in first, root:
                 self.assert_fails(process, pattern)
 
     def test_incomplete_variables(self) -> None:
@@ -188,12 +214,20 @@ class FailedStarts(StartCase):
 class Strangers(StartCase):
     def test_a_wrong_key_is_refused_and_the_job_goes_on(self) -> None:
         root = self.root(2, TUTTI_WARN_AFTER="inf")
-        self.assert_fails(self.rank(1, 1, 2, TUTTI_JOB_KEY="open barley"), "has another key.* same TUTTI_JOB_KEY")
+        self.assert_fails(
+            self.rank(1, 1, 2, TUTTI_JOB_KEY="open barley"), "has another key.* same TUTTI_JOB_KEY"
+        )
         self.assertEqual(self.output(self.rank(1, 1, 2), root), reports("0,1"))
 
     def test_stray_malformed_and_silent_connections_are_dropped(self) -> None:
         root = self.root(2)
-        for words in b"", b"GET / HTTP/1.0\r\n\r\n", bytes(HELLO_BYTES), b"\xff" * 5000, os.urandom(HELLO_BYTES):
+        for words in (
+            b"",
+            b"GET / HTTP/1.0\r\n\r\n",
+            bytes(HELLO_BYTES),
+            b"\xff" * 5000,
+            os.urandom(HELLO_BYTES),
+        ):
             with call_root() as stray, contextlib.suppress(OSError):
                 stray.sendall(words)
                 stray.shutdown(socket.SHUT_WR)

@@ -17,7 +17,8 @@ static void try_properties(tutti_comm *comm, uint64_t seed)
     driver_open(&d, &comm, 1, seed);
     try_all_collectives(&d, SCALED(8), 512 * KIB);
     try_types_and_ops(&d, COLLECTIVE_ALLREDUCE, (int)(seed % 3), 3 * JOB_SLOWDOWN, 32 * KIB);
-    driver_submit(&d, (trial){.kind = COLLECTIVE_ALLREDUCE, .dtype = TUTTI_F32, .count = MIB / JOB_SLOWDOWN + 3});
+    driver_submit(&d,
+                  (trial){.kind = COLLECTIVE_ALLREDUCE, .dtype = TUTTI_F32, .count = MIB / JOB_SLOWDOWN + 3});
     driver_close(&d);
 }
 
@@ -64,8 +65,10 @@ static void test_collectives_give_the_same_bits(void **state)
 {
     (void)state;
     job_run((job){.size = 4, .hosts = "2", .context = "0,0,1,1", .processes = true, .seed = 1}, any_call);
-    job_run((job){.size = 6, .hosts = "3+2+1", .context = "0,0,0,1,1,2", .processes = true, .seed = 2}, any_call);
-    job_run((job){.size = 8, .hosts = "8", .context = "0,1,2,3,4,5,6,7", .processes = true, .seed = 3}, any_call);
+    job_run((job){.size = 6, .hosts = "3+2+1", .context = "0,0,0,1,1,2", .processes = true, .seed = 2},
+            any_call);
+    job_run((job){.size = 8, .hosts = "8", .context = "0,1,2,3,4,5,6,7", .processes = true, .seed = 3},
+            any_call);
 }
 
 static void only_reduce(job_rank *self)

@@ -22,7 +22,8 @@ static void assert_hosts(const char *layout, const char *expected)
 
 static void hosts_take_consecutive_ranks(void **state)
 {
-    static const char *const malformed[] = {"", "0", "-2", "+2", "2+", "2++1", "2+0", "two", "2,2", "2 2", "1.5"};
+    static const char *const malformed[] = {"",    "0",   "-2",  "+2",  "2+", "2++1",
+                                            "2+0", "two", "2,2", "2 2", "1.5"};
 
     (void)state;
     assert_hosts("3", "0001122");
@@ -37,13 +38,14 @@ static void hosts_take_consecutive_ranks(void **state)
     assert_fails(emulation_check("H", "1000+25", 0), TUTTI_ERR_ARGUMENT, "more than the 1024 ranks");
     assert_fails(emulation_check("H", "99999999999999999999", 0), TUTTI_ERR_ARGUMENT, "more than the 1024");
     assert_fails(emulation_check("H", "3+2", 4), TUTTI_ERR_ARGUMENT, "H: 3+2 makes 5 ranks, but there are 4");
-    assert_fails(emulation_check("H", "5", 4), TUTTI_ERR_ARGUMENT, "5 hosts need at least as many ranks, not 4");
+    assert_fails(emulation_check("H", "5", 4), TUTTI_ERR_ARGUMENT,
+                 "5 hosts need at least as many ranks, not 4");
 }
 
 static void a_root_is_a_host_and_a_port(void **state)
 {
-    static const char *const malformed[] = {"node7", ":1", "fd00::1:80", "[fd00::1]", "[]:1", "tcp://a:1",
-                                            "a-name-that-is-too-long:1"};
+    static const char *const malformed[] = {
+        "node7", ":1", "fd00::1:80", "[fd00::1]", "[]:1", "tcp://a:1", "a-name-that-is-too-long:1"};
     char host[16];
     int port;
 
@@ -53,15 +55,22 @@ static void a_root_is_a_host_and_a_port(void **state)
     assert_ok(endpoint_parse("R", "[fd00::1]:65535", host, sizeof host, &port));
     assert_true(!strcmp(host, "fd00::1") && port == 65535);
     for (size_t i = 0; i < COUNT_OF(malformed); i++)
-        assert_fails(endpoint_parse("R", malformed[i], host, sizeof host, &port), TUTTI_ERR_ARGUMENT, "no host and port");
-    assert_fails(endpoint_parse("R", "a:65536", host, sizeof host, &port), TUTTI_ERR_ARGUMENT, "the port of R");
+        assert_fails(endpoint_parse("R", malformed[i], host, sizeof host, &port), TUTTI_ERR_ARGUMENT,
+                     "no host and port");
+    assert_fails(endpoint_parse("R", "a:65536", host, sizeof host, &port), TUTTI_ERR_ARGUMENT,
+                 "the port of R");
     assert_fails(endpoint_parse("R", "a:0", host, sizeof host, &port), TUTTI_ERR_ARGUMENT, "the port of R");
 }
 
 static void slurms_lists_give_their_first_node(void **state)
 {
-    static const char *const lists[][2] = {{"a", "a"}, {"gpu-a,gpu-b", "gpu-a"}, {"node[07-12,15],gpu1", "node07"},
-        {"n[3,5-6]", "n3"}, {"rack[1-2]-n[08-10].lab,x", "rack1-n08.lab"}, {"n[4", "n4"}, {"", ""}};
+    static const char *const lists[][2] = {{"a", "a"},
+                                           {"gpu-a,gpu-b", "gpu-a"},
+                                           {"node[07-12,15],gpu1", "node07"},
+                                           {"n[3,5-6]", "n3"},
+                                           {"rack[1-2]-n[08-10].lab,x", "rack1-n08.lab"},
+                                           {"n[4", "n4"},
+                                           {"", ""}};
     char name[32];
 
     (void)state;
@@ -81,7 +90,8 @@ static void an_id_keeps_addresses_of_both_kinds_and_shows_damage(void **state)
     assert_ok(invitation_create(&sent));
     sent.port = 40000;
     for (int i = 1; i <= 8; i++) {
-        endpoint_list_add(&sent.addresses, &(endpoint){.v4 = {.sin_family = AF_INET, .sin_addr = {(uint32_t)i}}});
+        endpoint_list_add(&sent.addresses,
+                          &(endpoint){.v4 = {.sin_family = AF_INET, .sin_addr = {(uint32_t)i}}});
         endpoint six = {.v6 = {.sin6_family = AF_INET6}};
         six.v6.sin6_addr.s6_addr[0] = (uint8_t)i;
         endpoint_list_add(&sent.addresses, &six);
@@ -92,7 +102,8 @@ static void an_id_keeps_addresses_of_both_kinds_and_shows_damage(void **state)
     assert_memory_equal(received.key, sent.key, sizeof sent.key);
     assert_int_equal(received.addresses.count, 6 + 4);
     for (int i = 0; i < received.addresses.count; i++)
-        assert_true(endpoints_share_address(&received.addresses.at[i], &sent.addresses.at[i < 6 ? 2 * i : 2 * (i - 6) + 1]));
+        assert_true(endpoints_share_address(&received.addresses.at[i],
+                                            &sent.addresses.at[i < 6 ? 2 * i : 2 * (i - 6) + 1]));
     for (size_t i = 0; i < sizeof id.bytes; i++) {
         tutti_id damaged = id;
         damaged.bytes[i] ^= 0x10;
