@@ -4,15 +4,19 @@
 
 #include "base/util.h"
 #include "compute/engine.h"
+#include "compute/kit.h"
 #include "compute/staging.h"
 #include "compute/transfer.h"
-#include "device/backend.h"
+#include "device/device.h"
 #include "dsm/pool.h"
 
 /* With two streams of loads, the CPU packs one block while the bus moves another. The copying streams'
  * numbers are also their slots of staging. */
 enum { LOADS = 2, STORE = LOADS, FIRST_LANE, STREAM_COUNT = FIRST_LANE + MOST_LANES };
-_Static_assert((int)FIRST_LANE == (int)STAGING_SLOTS, "each copying stream needs a slot");
+_Static_assert((int)FIRST_LANE == (int)KIT_SLOTS && (int)STREAM_COUNT == (int)KIT_STREAMS, "a kit has these");
+
+/* By then the loads are ahead of the products, if they ever will be. */
+enum { SLICED_PIECES = 3 };
 
 /* Room for a block of one matrix. */
 typedef struct {
@@ -34,7 +38,8 @@ struct pipeline {
     const gemm_engine *engine;
     tutti_stream *streams[STREAM_COUNT];
     pool_buffer *workspaces[MOST_LANES];
-    staging *stage;
+    card_kit *kit;
+    bool stages;
     shelf shelves[MATRIX_COUNT];
     piece pieces[C_BUFFERS];
     size_t begun, ended, loads, lanes;
@@ -85,8 +90,9 @@ static tutti_status copy(pipeline *line, int which, size_t slot, const matrix *t
 {
     tutti_stream *stream = copier(line, which, slot);
 
-    return line->shelves[which].staged ? staging_copy(line->stage, slot, to, from, stream)
-                                       : matrix_copy(to, from, stream);
+    return line->shelves[which].staged
+               ? staging_copy(line->kit->slots + slot * STAGING_BYTES, to, from, stream)
+               : matrix_copy(to, from, stream);
 }
 
 static matrix held_in(const pipeline *line, const buffer *room)
@@ -94,15 +100,18 @@ static matrix held_in(const pipeline *line, const buffer *room)
     return room->memory ? matrix_moved(&room->source, room->memory->data, line->spec.device) : room->source;
 }
 
-static tutti_status load(pipeline *line, int which, buffer *room)
+/* Fills `to`, which is all or part of the room. */
+static tutti_status load(pipeline *line, int which, buffer *room, const matrix *to, const matrix *from)
 {
-    size_t slot = line->stage ? line->loads++ % LOADS : 0;
+    size_t slot = line->stages ? line->loads++ % LOADS : 0;
     tutti_stream *stream = copier(line, which, slot);
-    matrix target = held_in(line, room);
 
     for (size_t i = 0; i < MOST_LANES; i++)
         TRY(await(stream, room->used[i]));
-    TRY(copy(line, which, slot, &target, &room->source));
+    TRY(copy(line, which, slot, to, from));
+
+    /* The other stream may be loading an earlier part, which the mark must cover too. */
+    TRY(await(stream, line->stages && to->data != room->memory->data ? room->ready : NULL));
     return mark(&room->ready, stream);
 }
 
@@ -129,7 +138,8 @@ static tutti_status make_room(pipeline *line, int which, buffer **room)
     return follow_origin(line);
 }
 
-static tutti_status fetch(pipeline *line, int which, const matrix *block, buffer **fetched)
+/* A room that is `empty` has yet to be loaded. */
+static tutti_status find_room(pipeline *line, int which, const matrix *block, buffer **found, bool *empty)
 {
     shelf *own = &line->shelves[which];
     buffer *room = own->buffers, *end = room + own->count;
@@ -137,30 +147,43 @@ static tutti_status fetch(pipeline *line, int which, const matrix *block, buffer
     while (room < end && (room->source.data != block->data || room->source.rows != block->rows ||
                           room->source.columns != block->columns))
         room++;
-    if (room == end) {
+    *empty = room == end;
+    if (*empty)
         TRY(make_room(line, which, &room));
-        room->source = *block;
-        TRY(load(line, which, room));
-    }
+    room->source = *block;
     room->last_use = ++line->uses;
-    *fetched = room;
+    *found = room;
     return TUTTI_OK;
 }
 
-static tutti_status run_step(pipeline *line, product *step, size_t lane)
+/* The step's C is on the device already. */
+static tutti_status run_step(pipeline *line, const product *step, size_t slice, size_t lane)
 {
     tutti_stream *stream = line->streams[FIRST_LANE + lane];
-    pool_buffer *workspace = line->workspaces[lane];
+    void *workspace = line->workspaces[lane] ? line->workspaces[lane]->data : NULL;
+    piece all = {0, 0, step->m, step->n};
     buffer *rooms[MATRIX_C] = {NULL};
+    bool empty[MATRIX_C] = {false};
+    product local = *step;
+    size_t done = 0;
 
     for (int i = 0; i < MATRIX_C; i++) {
         if (!line->spec.held.bytes[i])
             continue;
-        TRY(fetch(line, i, &step->matrices[i], &rooms[i]));
-        TRY(await(stream, rooms[i]->ready));
-        step->matrices[i] = held_in(line, rooms[i]);
+        TRY(find_room(line, i, &step->matrices[i], &rooms[i], &empty[i]));
+        local.matrices[i] = held_in(line, rooms[i]);
     }
-    TRY(line->engine->multiply(step, workspace ? workspace->data : NULL, line->spec.device, stream));
+    do {
+        product from = product_step(step, all, done, slice), to = product_step(&local, all, done, slice);
+        for (int i = 0; i < MATRIX_C; i++) {
+            if (empty[i])
+                TRY(load(line, i, rooms[i], &to.matrices[i], &from.matrices[i]));
+            if (rooms[i])
+                TRY(await(stream, rooms[i]->ready));
+        }
+        TRY(line->engine->multiply(&to, workspace, line->spec.device, stream));
+        done += to.k;
+    } while (done < step->k);
     for (int i = 0; i < MATRIX_C; i++) {
         if (rooms[i])
             TRY(mark(&rooms[i]->used[lane], stream));
@@ -178,13 +201,14 @@ tutti_status pipeline_begin(pipeline *line, piece part)
 
     line->pieces[turn % C_BUFFERS] = part;
     tile->source = matrix_block(&p->matrices[MATRIX_C], part.row, part.column, part.height, part.width);
+    matrix sums = held_in(line, tile);
     if (loads)
-        TRY(load(line, MATRIX_C, tile));
+        TRY(load(line, MATRIX_C, tile, &sums, &tile->source));
     TRY(await(stream, loads ? tile->ready : tile->used[0]));
     do {
         product step = product_step(p, part, done, line->spec.held.depth);
-        step.matrices[MATRIX_C] = held_in(line, tile);
-        TRY(run_step(line, &step, lane));
+        step.matrices[MATRIX_C] = sums;
+        TRY(run_step(line, &step, turn < SLICED_PIECES ? line->spec.held.slice : step.k, lane));
         done += step.k;
     } while (done < p->k);
     return mark(&tile->ready, stream);
@@ -223,7 +247,8 @@ static tutti_status fill_shelf(pipeline *line, int which)
         TRY(add_buffer(line, which));
     own->staged =
         spec->held.bytes[which] && matrix_needs_staging(&spec->product->matrices[which], spec->device);
-    return own->staged && !line->stage ? staging_take(spec->device, spec->origin, &line->stage) : TUTTI_OK;
+    line->stages |= own->staged;
+    return TUTTI_OK;
 }
 
 static tutti_status equip(pipeline *line)
@@ -236,8 +261,15 @@ static tutti_status equip(pipeline *line)
         TRY(fill_shelf(line, i));
     for (size_t i = 0; spec->held.workspace_bytes && i < line->lanes; i++)
         TRY(pool_take(spec->device, spec->held.workspace_bytes, spec->origin, &line->workspaces[i]));
+    if (spec->device->info.kind == TUTTI_DEVICE_CUDA)
+        TRY(kit_take(spec->device, line->stages, spec->origin, &line->kit));
+    bool needed[STREAM_COUNT] = {loads, line->stages, [STORE] = bytes[MATRIX_C]};
     for (size_t i = 0; i < FIRST_LANE + line->lanes; i++) {
-        if (i < LOADS ? loads && (i == 0 || line->stage) : i > STORE || bytes[MATRIX_C])
+        if (i < FIRST_LANE && !needed[i])
+            continue;
+        if (line->kit)
+            line->streams[i] = line->kit->streams[i];
+        else
             TRY(tutti_stream_create(spec->device, &line->streams[i]));
     }
     return follow_origin(line);
@@ -260,16 +292,13 @@ tutti_status pipeline_open(const pipeline_spec *spec, pipeline **opened)
     return status;
 }
 
-static tutti_status close_stream(tutti_stream *stream, tutti_stream *origin)
+static tutti_status close_stream(const pipeline *line, tutti_stream *stream)
 {
-    if (origin && !tutti_stream_after(origin, stream)) {
-        /* The driver lets a destroyed stream run to its end. */
-        device_stream_ops(stream->device)->destroy(stream);
-        stream_release(stream);
+    if (line->spec.origin && !tutti_stream_after(line->spec.origin, stream))
         return TUTTI_OK;
-    }
     tutti_status status = tutti_stream_wait(stream);
-    tutti_stream_destroy(stream);
+    if (!line->kit)
+        tutti_stream_destroy(stream);
     return status;
 }
 
@@ -293,14 +322,14 @@ tutti_status pipeline_close(pipeline *line)
     tutti_stream *origin = line->spec.origin;
     for (size_t i = 0; i < STREAM_COUNT; i++) {
         if (line->streams[i])
-            error_save(&failure, close_stream(line->streams[i], origin));
+            error_save(&failure, close_stream(line, line->streams[i]));
     }
     error_save(&failure, tutti_stream_wait(line->spec.keeper));
     for (int i = 0; i < MATRIX_COUNT; i++)
         empty_shelf(&line->shelves[i], origin);
     for (size_t i = 0; i < MOST_LANES; i++)
         engine_give(line->workspaces[i], origin);
-    staging_give(line->stage, origin);
+    kit_give(line->kit, origin);
     free(line);
     return error_restore(&failure);
 }

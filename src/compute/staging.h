@@ -3,21 +3,14 @@
 #ifndef COMPUTE_STAGING_H
 #define COMPUTE_STAGING_H
 
+#include "base/util.h"
 #include "compute/product.h"
 
-enum { STAGING_SLOTS = 3 };
+/* This takes long enough to fill that waking the driver's thread and the helpers costs little. */
+#define STAGING_BYTES (32 * MIB)
 
-typedef struct staging staging;
-
-/* For work that follows what is on `stream`, which may be null. */
-tutti_status staging_take(tutti_device *card, tutti_stream *stream, staging **taken);
-
-/* It is free after the work on `stream`. Ignores null. */
-void staging_give(staging *stage, tutti_stream *stream);
-
-/* As matrix_copy, where one end is pageable and the other is on the stream's card, without gaps. Only one
- * stream may use each slot. */
-tutti_status staging_copy(staging *stage, size_t slot, const matrix *to, const matrix *from,
-                          tutti_stream *stream);
+/* As matrix_copy, where one end is pageable and the other is on the stream's card. `slot` is so many bytes of
+ * pinned memory, which only this stream uses. */
+tutti_status staging_copy(char *slot, const matrix *to, const matrix *from, tutti_stream *stream);
 
 #endif

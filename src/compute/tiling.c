@@ -9,6 +9,10 @@
  * smaller, a tile no longer fills a card. */
 enum { MOST_SIDE = 4096, LEAST_SIDE = 1024, LEAST_SHARED_HEIGHT = 256, MOST_BLOCKS = 256 };
 
+/* A block is this much deeper than wide. Every step reads and writes its tile of C, which costs an H100 as
+ * much as about 130 terms of the sums. */
+enum { DEEPNESS = 4 };
+
 tutti_status tiling_budget(const tutti_device *device, size_t *bytes)
 {
     size_t limit;
@@ -47,9 +51,9 @@ tiling tiling_choose(const product *p, size_t count, size_t most_side)
     size_t area = side * side, height = size_min(p->m, side), depth = size_min(p->k, side);
     tiling tiles = {.width = even_part(p->n, most_side ? side : area / size_max(height, depth))};
     tiles.height = even_part(p->m, most_side ? side : area / size_max(tiles.width, depth));
-    tiles.depth = sums_at_once(p)
-                      ? p->k
-                      : even_part(p->k, most_side ? side : area / size_max(tiles.height, tiles.width));
+    depth = most_side ? side : DEEPNESS * area / size_max(tiles.height, tiles.width);
+    tiles.depth = sums_at_once(p) ? p->k : even_part(p->k, depth);
+    tiles.slice = sums_at_once(p) ? p->k : divide_up(depth, most_side ? 2 : 2 * DEEPNESS);
 
     /* Devices share a tile by columns. With few of those, they need more tiles. */
     while (count > 1 && tiles.height > LEAST_SHARED_HEIGHT &&
@@ -81,7 +85,9 @@ footprint tiling_footprint(const tiling *tiles, const product *p, tutti_device *
     const gemm_engine *engine = engine_of(device);
     piece tile = {0, 0, tiles->height, tiles->width};
     product step = product_step(p, tile, 0, tiles->depth), all_steps = product_step(p, tile, 0, p->k);
-    footprint held = {.depth = tiles->depth, .workspace_bytes = engine->workspace_bytes(&step, device)};
+    footprint held = {.depth = tiles->depth,
+                      .slice = tiles->slice,
+                      .workspace_bytes = engine->workspace_bytes(&step, device)};
 
     held.least_bytes = engine->lanes * charge(held.workspace_bytes);
     for (int i = 0; i < MATRIX_COUNT; i++) {
@@ -94,14 +100,16 @@ footprint tiling_footprint(const tiling *tiles, const product *p, tutti_device *
     if (!held.bytes[MATRIX_A] && !held.bytes[MATRIX_B]) {
         if (engine->workspace_bytes(&all_steps, device) <= held.workspace_bytes)
             held.depth = p->k;
+        held.slice = held.depth;
         return held;
     }
 
     /* A device moves along a band of C's rows, with the band's part of A; and it needs all of B again in the
      * next band. */
     size_t spare = budget - size_min(budget, held.least_bytes), steps = divide_up(p->k, tiles->depth);
+    add_buffers(&held, MATRIX_A, p->n > tiles->width ? steps : 0, &spare);
     add_buffers(&held, MATRIX_B, 3, &spare);
-    add_buffers(&held, MATRIX_A, p->n > tiles->width ? steps + 2 : 3, &spare);
+    add_buffers(&held, MATRIX_A, p->n > tiles->width ? steps + 1 : 3, &spare);
     if (p->m > tiles->height)
         add_buffers(&held, MATRIX_B, steps * divide_up(p->n, tiles->width), &spare);
     return held;

@@ -8,14 +8,15 @@
 /* A tile of C is being filled, another computed, and a third stored. */
 enum { C_BUFFERS = 3, LEAST_BLOCKS = 2 };
 
-/* A tile of C is `height` by `width`, and its sums are made `depth` terms at a time. */
+/* A tile of C is `height` by `width`, and its sums are made `depth` terms at a time. A device's first tiles
+ * take only `slice` terms at a time, so that it need not wait for whole blocks. */
 typedef struct {
-    size_t height, width, depth;
+    size_t height, width, depth, slice;
 } tiling;
 
 /* What one device holds. The sizes are 0 for a matrix that it uses in place. */
 typedef struct {
-    size_t depth;
+    size_t depth, slice;
     size_t bytes[MATRIX_COUNT], buffers[MATRIX_COUNT];
     size_t workspace_bytes; /* of each lane */
     size_t least_bytes;     /* with LEAST_BLOCKS of A and of B */

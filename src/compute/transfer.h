@@ -4,7 +4,7 @@
 
 #include "compute/product.h"
 
-/* The two have one shape and type, and at most one has gaps between its columns. Gaps are not touched.
+/* The two have one shape and type; if one needs staging, the other has no gaps. Gaps are not touched.
  * With a null stream it is complete on return, and waits for no stream. */
 tutti_status matrix_copy(const matrix *to, const matrix *from, tutti_stream *stream);
 
