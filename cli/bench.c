@@ -63,7 +63,8 @@ static int read_flags(int argc, char **argv, bench_flags *flags)
         .description =
             "Times calls back to back, and prints the slowest rank's mean with nccl-tests' columns.\n"
             "COLLECTIVE is allreduce, reduce, broadcast, barrier, sendrecv, or one of reduce_scatter,\n"
-            "allgather, gather, scatter and alltoall, with or without a final v, or a plug-in's operator.",
+            "allgather, gather, scatter and alltoall, with or without a final v, or a plug-in's operator.\n"
+            "For matrix products, see `tutti bench gemm --help`.",
         .options = options,
         .option_count = ARRAY_LENGTH(options),
         .most_operands = 1};
@@ -171,7 +172,7 @@ static tutti_status complete_spec(const char *name, bench_flags *flags)
     return TUTTI_OK;
 }
 
-int command_bench(int argc, char **argv)
+static int bench_collective(int argc, char **argv)
 {
     bench_flags flags = {
         .spec = {.least_bytes = 8, .most_bytes = SIZE_MAX, .factor = 2, .warmups = 5, .check = 1},
@@ -197,4 +198,10 @@ int command_bench(int argc, char **argv)
         status = flags.as_rank ? bench_rank(&flags.spec) : launch(&flags.job);
     free((void *)again);
     return status;
+}
+
+int command_bench(int argc, char **argv)
+{
+    return argc > 1 && !strcasecmp(argv[1], "gemm") ? bench_gemm(argc - 1, argv + 1)
+                                                    : bench_collective(argc, argv);
 }

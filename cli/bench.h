@@ -37,7 +37,11 @@ int bench_rank(const bench_spec *spec);
 /* Makes so many calls back to back, and waits for them. */
 tutti_status trial_repeat(const bench_trial *t, size_t calls);
 
-/* bench_data.c */
+/* bench_gemm.c: `tutti bench gemm`, with argv from "gemm" on. */
+int bench_gemm(int argc, char **argv);
+
+/* bench_data.c. How many mantissa bits a float, or a part of a complex number, has. */
+int mantissa_bits(tutti_dtype dtype);
 int trial_blocks(const bench_trial *t, plan_buffer buffer);
 tutti_status trial_fill(const bench_trial *t);
 tutti_status trial_count_wrong(const bench_trial *t, uint64_t *wrong);

@@ -22,8 +22,7 @@ int trial_blocks(const bench_trial *t, plan_buffer buffer)
                                                           t->rank, t->size, t->spec->root);
 }
 
-/* How many mantissa bits a float, or a part of a complex number, has. */
-static int mantissa_bits(tutti_dtype dtype)
+int mantissa_bits(tutti_dtype dtype)
 {
     static const int bits[DTYPE_COUNT] = {
         [TUTTI_F8E4M3] = 3, [TUTTI_F8E5M2] = 2, [TUTTI_F16] = 10,         [TUTTI_BF16] = 7,

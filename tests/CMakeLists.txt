@@ -79,3 +79,5 @@ foreach(topic cancel guests peers vendor vendor_faults)
     comm.cuda_${topic}.doubles
     PROPERTIES TIMEOUT 600 ENVIRONMENT "DOUBLES=1;LD_LIBRARY_PATH=${doubles};NCCL_HOME=;TUTTI_CACHE_DIR=${doubles}/cache")
 endforeach()
+
+add_subdirectory(compat/clblas)

@@ -14,7 +14,7 @@
 
 /* CLBlast has a plain kernel for small products and a faster one for large ones. Its default boundary of 896
  * cubed suits GPUs; on a CPU it leaves every tile to the plain kernel, at 60% of the speed. */
-#define CPU_FAST_KERNEL_SIDE 256
+#define CPU_FAST_KERNEL_SIDE 128
 
 enum { GROUP = 64 };
 
@@ -42,6 +42,10 @@ static library clblast_library =
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static tuned_device *tuned;
 
+static const char convert_source[] = {
+#include "compute/convert.cl.inc"
+};
+
 static tutti_status load(const char **file)
 {
     TRY(library_load(&clblast_library, (const char *const[]){"libclblast.so.1", "libclblast.so", NULL}));
@@ -51,8 +55,6 @@ static tutti_status load(const char **file)
 
 static tutti_status check(const tutti_device *device, tutti_dtype dtype)
 {
-    if (tutti_dtype_size(dtype) == 2)
-        return error_set(TUTTI_ERR_UNSUPPORTED, "%s multiplies no 16-bit type", device->info.name);
     if ((dtype == TUTTI_F64 || dtype == TUTTI_COMPLEX_F64) && !device->info.has_float64)
         return error_set(TUTTI_ERR_UNSUPPORTED, "%s (%s) has no double precision, which %s needs",
                          device->info.name, device->info.model, tutti_dtype_name(dtype));
@@ -154,6 +156,24 @@ static size_t workspace_bytes(const product *p, tutti_device *device)
                                                                                          : SIZE_MAX / 8;
 }
 
+static tutti_status convert(const matrix *wide, const matrix *narrow, int narrows, tutti_device *device,
+                            tutti_stream *stream)
+{
+    uint64_t rows = narrow->rows, stride = narrow->stride;
+    int is_bfloat = narrow->dtype == TUTTI_BF16;
+    tutti_arg args[] = {TUTTI_ARG_POINTER(wide->data), TUTTI_ARG_POINTER(narrow->data),
+                        TUTTI_ARG_VALUE(rows),         TUTTI_ARG_VALUE(stride),
+                        TUTTI_ARG_VALUE(is_bfloat),    TUTTI_ARG_VALUE(narrows)};
+    size_t group = size_min(GROUP, device->info.group_items);
+    tutti_range range = {{round_up(narrow->rows, group), narrow->columns}, {group, 1}};
+    tutti_kernel *kernel;
+
+    TRY(tutti_kernel_compile(device, convert_source, "convert", &kernel));
+    tutti_status status = tutti_kernel_launch(kernel, range, args, ARRAY_LENGTH(args), stream);
+    tutti_kernel_destroy(kernel);
+    return status;
+}
+
 static tutti_status clear(const matrix *x, const tutti_device *device, ocl_queue queue)
 {
     static const float zero;
@@ -219,8 +239,12 @@ static tutti_status multiply(const product *p, void *workspace, tutti_device *de
         x[i].data = (char *)workspace + plan.starts[i];
         if (i != MATRIX_C && !p->k)
             TRY(clear(&x[i], device, queue));
+        else if (i != MATRIX_C || p->reads_c)
+            TRY(convert(&x[i], &p->matrices[i], false, device, stream));
     }
     TRY(queue_gemm(&plan.inner, workspace, device, queue));
+    if (plan.stands_in[MATRIX_C])
+        TRY(convert(&x[MATRIX_C], &p->matrices[MATRIX_C], true, device, stream));
     return stream ? opencl_status(device, opencl_driver.flush(queue), "start a product")
                   : stream_drain(device, NULL);
 }

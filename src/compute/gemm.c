@@ -9,7 +9,7 @@
 #include "device/device.h"
 #include "dsm/pool.h"
 
-enum { WORKSPACE = MATRIX_COUNT, BUFFER_COUNT, MOST_DEVICES = 256 };
+enum { WORKSPACE = MATRIX_COUNT, BUFFER_COUNT };
 
 /* Smaller copies are over before a pipeline could hide them. */
 #define MOST_WHOLE_BYTES (32 * MIB)
@@ -142,7 +142,7 @@ static size_t choose_members(spread_member *members, size_t count)
 static tutti_status run_on_many(const product *p, tutti_device *const *devices, size_t count, double *shares,
                                 const gemm_options *options, tutti_stream *stream)
 {
-    spread_member members[MOST_DEVICES];
+    spread_member members[GEMM_MOST_DEVICES];
 
     for (size_t i = 0; i < count; i++)
         members[i] = (spread_member){devices[i], speed_estimate(devices[i], p), shares ? &shares[i] : NULL};
@@ -165,9 +165,9 @@ static tutti_status check_devices(tutti_device *const *devices, size_t count, tu
 
     if (!devices || !count)
         return error_set(TUTTI_ERR_ARGUMENT, "the list of devices is %s", devices ? "empty" : "null");
-    if (count > MOST_DEVICES)
+    if (count > GEMM_MOST_DEVICES)
         return error_set(TUTTI_ERR_UNSUPPORTED, "%zu devices were given, but a product takes at most %d",
-                         count, MOST_DEVICES);
+                         count, GEMM_MOST_DEVICES);
     for (size_t i = 0; i < count; i++) {
         if (!devices[i])
             return error_set(TUTTI_ERR_ARGUMENT, "the device is null at place %zu of the list", i);

@@ -4,6 +4,8 @@
 
 #include "compute/dealer.h"
 
+enum { GEMM_MOST_DEVICES = 256 };
+
 typedef struct {
     /* Called from any thread as tiles are finished. A product that takes only a moment may never call it. */
     progress_hook progress;

@@ -11,7 +11,7 @@
 static const char *const matrix_names[MATRIX_COUNT] = {"A", "B", "C"};
 static const char *const stride_names[MATRIX_COUNT] = {"lda", "ldb", "ldc"};
 
-static tutti_status check_types(tutti_dtype dtype, tutti_dtype c_dtype)
+tutti_status product_check_types(tutti_dtype dtype, tutti_dtype c_dtype)
 {
     bool half = dtype == TUTTI_F16 || dtype == TUTTI_BF16;
 
@@ -175,7 +175,7 @@ tutti_status product_from_args(const tutti_gemm_args *args, product *checked, do
     TRY(sized_read("tutti_gemm_args", args, &a, sizeof a));
     if (!a.c_dtype)
         a.c_dtype = a.dtype;
-    TRY(check_types(a.dtype, a.c_dtype));
+    TRY(product_check_types(a.dtype, a.c_dtype));
     TRY(check_choice("order", (int)a.order, TUTTI_COLUMN_MAJOR, "tutti_order"));
     TRY(check_choice("trans_a", (int)a.trans_a, TUTTI_CONJ_TRANS, "tutti_trans"));
     TRY(check_choice("trans_b", (int)a.trans_b, TUTTI_CONJ_TRANS, "tutti_trans"));

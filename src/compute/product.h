@@ -38,6 +38,8 @@ typedef struct {
 /* Refusals use the caller's names for the matrices, whatever their order. `shares` may be null. */
 tutti_status product_from_args(const tutti_gemm_args *args, product *checked, double **shares);
 
+tutti_status product_check_types(tutti_dtype dtype, tutti_dtype c_dtype);
+
 /* Refuses an argument that is in a device's memory. It may be null. */
 tutti_status check_host_memory(const char *name, const void *given, size_t bytes);
 

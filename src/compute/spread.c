@@ -228,7 +228,7 @@ static tutti_status start(spread *job, tutti_stream *stream)
         job->pins[i] = registry_pin(job->product.matrices[i].data);
     for (size_t i = 0; i < job->count; i++)
         device_retain(job->workers[i].member.device);
-    if (stream && stream->device->info.kind != TUTTI_DEVICE_CUDA)
+    if (stream && stream_takes_tasks(stream))
         return start_in_background(job, stream);
 
     /* A card's stream can't be held for a thread that calls the driver: the program's next cudaFree would

@@ -7,7 +7,6 @@
 #include "compute/engine.h"
 #include "device/backend.h"
 #include "device/cuda/rows.h"
-#include "device/opencl/opencl.h"
 #include "dsm/order.h"
 
 /* A matrix in host memory, and room for its columns without their gaps. */
@@ -131,8 +130,6 @@ static tutti_status copy_now(const matrix *to, const matrix *from)
 tutti_status host_work_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument,
                               bool calls_driver)
 {
-    if (stream->device->info.kind == TUTTI_DEVICE_OPENCL)
-        return opencl_stream_submit(stream, task, argument);
     TRY(stream_submit(stream, task, argument));
     if (calls_driver)
         stream_note_driver_call(stream);
@@ -179,7 +176,7 @@ tutti_status matrix_copy(const matrix *to, const matrix *from, tutti_stream *str
         return copy_now(to, from);
     tutti_device *device = stream->device;
     if (!device->backend->streams || !carries(device, to, from)) {
-        if (device->info.kind != TUTTI_DEVICE_CUDA)
+        if (stream_takes_tasks(stream))
             return copy_by_host(to, from, stream);
         TRY(stream_drain(device, stream));
         return copy_now(to, from);

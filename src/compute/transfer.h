@@ -11,7 +11,7 @@ tutti_status matrix_copy(const matrix *to, const matrix *from, tutti_stream *str
 /* Whether `x` is in host memory that the device's streams can only copy by way of pinned memory. */
 bool matrix_needs_staging(const matrix *x, const tutti_device *device);
 
-/* As stream_submit, for a stream of any device but a CUDA card. */
+/* stream_submit, and stream_note_driver_call if the task calls a driver. */
 tutti_status host_work_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument,
                               bool calls_driver);
 

@@ -235,14 +235,6 @@ trial trial_random(uint64_t seed, size_t side, tutti_device *const *homes, size_
     return t;
 }
 
-/* tests/compat/clblas/common.sh sets the same. */
-void use_quick_compiler(void)
-{
-    setenv("CLBLAST_BUILD_OPTIONS", "-cl-opt-disable ", 0);
-    setenv("POCL_WORK_GROUP_METHOD", "loops", 0);
-    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
-}
-
 void require_blas(tutti_device *device)
 {
     if (engine_check(device, TUTTI_F32)) {

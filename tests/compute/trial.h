@@ -49,10 +49,6 @@ void queued_tiles_wait_their_turn(void **state);
 /* Runs random trials on several threads at once, half of them with streams, and half in tiles. */
 void run_trials_on_threads(tutti_device *const *devices, size_t count);
 
-/* Makes PoCL compile CLBlast's kernels in a third of the time, and once for all tests. They run far slower.
- */
-void use_quick_compiler(void);
-
 /* Exits as skipped if the device's BLAS is not installed. */
 void require_blas(tutti_device *device);
 
