@@ -162,9 +162,13 @@ static void receive(courier_client *client, const envelope *about, const net_mes
 static void lost(courier_client *client, int seat)
 {
     liaison *l = (liaison *)client;
+    char fate[ARENA_FATE_BYTES];
+    text words = text_start(fate, sizeof fate);
 
+    if (!net_has_heard(l->port, seat))
+        text_add(&words, "died or exited, or can't be reached through \"%s\"", courier_interface(l->team->courier));
     if (l->rank_of_seat[seat] >= 0)
-        mirror_gone(l->team, l->rank_of_seat[seat], MEMBER_DEAD, "");
+        mirror_gone(l->team, l->rank_of_seat[seat], MEMBER_DEAD, fate);
 }
 
 static bool has_member_on(const channel *ch, int host)

@@ -27,10 +27,9 @@ typedef struct {
 typedef struct letter {
     struct letter *next;
     net_port *port;
-    int peer;
+    net_message message;
     bool incomplete;
     _Atomic uint32_t *unsent;
-    size_t header_bytes, data_bytes;
     stamp stamp;
     char header[NET_MOST_HEADER_BYTES];
     char data[];
@@ -40,6 +39,7 @@ typedef struct {
     net_port *port;
     void *address;
     ucp_ep_h endpoint;
+    letter *queue, **queue_end;
     uint32_t sent, received, leaving;
     bool lost, reported;
 } peer;
@@ -55,6 +55,8 @@ struct net_port {
     int self, size;
     peer *peers;
     letter *early, **early_end;
+    bool queues; /* for busy connections, since UCX must not */
+    size_t queued;
     bool progressing, any_unreported, early_changed, flushing;
     pthread_t thread;
     bool has_thread;
@@ -149,7 +151,7 @@ static void deliver_early(net_port *port)
         if (!l->next)
             port->early_end = link;
         if (is_ours(port, &l->stamp))
-            deliver(port, &(net_message){l->peer, l->header, l->data, l->header_bytes, l->data_bytes});
+            deliver(port, &l->message);
         free(l);
     }
 }
@@ -163,7 +165,7 @@ static void data_came(void *request, ucs_status_t status, size_t bytes, void *ar
     l->port->early_changed = true;
     if (status != UCS_OK) {
         if (is_ours(l->port, &l->stamp))
-            lose(l->port, l->peer);
+            lose(l->port, l->message.peer);
         l->stamp.from = UINT32_MAX;
     }
     if (request)
@@ -179,24 +181,24 @@ static void fetch_data(letter *l, void *descriptor)
 
     l->incomplete = true;
     ucs_status_ptr_t request =
-        ucx.ucp_am_recv_data_nbx(l->port->worker, descriptor, l->data, l->data_bytes, &how);
+        ucx.ucp_am_recv_data_nbx(l->port->worker, descriptor, l->data, l->message.data_bytes, &how);
     if (!UCS_PTR_IS_PTR(request))
         data_came(NULL, UCS_PTR_STATUS(request), 0, l);
 }
 
-static letter *write_letter(net_port *port, const net_message *message, stamp s, size_t data_room)
+/* With `owns_data` it has room for the data, which is left to fill; else it refers to the message's. */
+static letter *write_letter(net_port *port, const net_message *message, stamp s, bool owns_data)
 {
-    letter *l = malloc(sizeof *l + data_room);
+    letter *l = malloc(sizeof *l + (owns_data ? message->data_bytes : 0));
 
     if (!l)
         return NULL;
-    *l = (letter){.port = port,
-                  .peer = message->peer,
-                  .header_bytes = message->header_bytes,
-                  .data_bytes = message->data_bytes,
-                  .stamp = s};
+    *l = (letter){.port = port, .message = *message, .stamp = s};
+    l->message.header = l->header;
     if (message->header_bytes)
         memcpy(l->header, message->header, message->header_bytes);
+    if (owns_data)
+        l->message.data = l->data;
     return l;
 }
 
@@ -219,7 +221,7 @@ static ucs_status_t message_came(void *argument, const void *header, size_t head
     }
     if (port->peers && !is_ours(port, &s))
         return UCS_OK;
-    letter *l = write_letter(port, &message, s, data_bytes);
+    letter *l = write_letter(port, &message, s, true);
     if (!l) {
         if (port->peers)
             lose(port, message.peer);
@@ -234,6 +236,122 @@ static ucs_status_t message_came(void *argument, const void *header, size_t head
     return announced ? UCS_INPROGRESS : UCS_OK;
 }
 
+static bool connect_to(net_port *port, peer *p)
+{
+    ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                              .address = p->address,
+                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
+                              .err_handler = {connection_failed, p}};
+    ucp_ep_h endpoint;
+
+    if (ucx.ucp_ep_create(port->worker, &wanted, &endpoint) != UCS_OK)
+        return false;
+    p->endpoint = endpoint;
+    return true;
+}
+
+static void letter_left(void *request, ucs_status_t status, void *argument)
+{
+    letter *l = argument;
+
+    if (status != UCS_OK)
+        lose(l->port, l->message.peer);
+    l->port->peers[l->message.peer].leaving--;
+    if (l->unsent)
+        --*l->unsent;
+    free(l);
+    if (request)
+        ucx.ucp_request_free(request);
+}
+
+/* UCS_ERR_NO_RESOURCE if the connection is busy, or the message too long for that. */
+static ucs_status_t send_at_once(const peer *p, const net_message *message, stamp s)
+{
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
+    char header[sizeof s + NET_MOST_HEADER_BYTES];
+
+    memcpy(header, &s, sizeof s);
+    if (message->header_bytes)
+        memcpy(header + sizeof s, message->header, message->header_bytes);
+    return UCS_PTR_STATUS(ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header, sizeof s + message->header_bytes,
+                                              message->data, message->data_bytes, &how));
+}
+
+static void hand_to_ucx(const peer *p, letter *l)
+{
+    _Static_assert(offsetof(letter, header) == offsetof(letter, stamp) + sizeof(stamp), "they travel together");
+    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
+                               .cb.send = letter_left,
+                               .user_data = l};
+    ucs_status_ptr_t request = ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, &l->stamp, sizeof(stamp) + l->message.header_bytes,
+                                                   l->message.data, l->message.data_bytes, &how);
+
+    if (!UCS_PTR_IS_PTR(request))
+        letter_left(NULL, UCS_PTR_STATUS(request), l);
+}
+
+static ucs_status_t send_later(net_port *port, const net_message *message, stamp s, _Atomic uint32_t *unsent)
+{
+    peer *p = &port->peers[message->peer];
+    letter *l = write_letter(port, message, s, !unsent);
+
+    if (!l)
+        return UCS_ERR_NO_MEMORY;
+    l->unsent = unsent;
+    p->leaving++;
+    if (unsent)
+        ++*unsent;
+    else if (message->data_bytes)
+        memcpy(l->data, message->data, message->data_bytes);
+    if (port->queues) {
+        *p->queue_end = l;
+        p->queue_end = &l->next;
+        port->queued++;
+    } else {
+        hand_to_ucx(p, l);
+    }
+    wake_thread(port);
+    return UCS_OK;
+}
+
+void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent)
+{
+    peer *p = &port->peers[message->peer];
+
+    net_lock(port);
+    stamp s = {port->key, (uint32_t)port->self, p->sent++};
+    ucs_status_t status = p->lost || !(p->endpoint || connect_to(port, p)) ? UCS_ERR_UNREACHABLE
+                          : p->queue                                       ? UCS_ERR_NO_RESOURCE
+                                                                           : send_at_once(p, message, s);
+    if (status == UCS_ERR_NO_RESOURCE)
+        status = send_later(port, message, s, unsent);
+    if (status != UCS_OK && !p->lost)
+        lose(port, message->peer);
+    net_unlock(port);
+}
+
+/* Returns whether any left. */
+static bool send_queued(net_port *port)
+{
+    size_t before = port->queued;
+
+    for (peer *p = port->peers; p < port->peers + port->size && port->queued; p++) {
+        for (letter *l; (l = p->queue);) {
+            ucs_status_t status = p->lost ? UCS_ERR_UNREACHABLE : send_at_once(p, &l->message, l->stamp);
+            if (status == UCS_ERR_NO_RESOURCE)
+                break;
+            p->queue = l->next;
+            if (!l->next)
+                p->queue_end = &p->queue;
+            port->queued--;
+            letter_left(NULL, status, l);
+        }
+    }
+    return port->queued < before;
+}
+
 /* Needs the lock. */
 static bool progress(net_port *port)
 {
@@ -241,6 +359,7 @@ static bool progress(net_port *port)
         return false;
     port->progressing = true;
     bool moved = ucx.ucp_worker_progress(port->worker) != 0;
+    moved |= port->queued && send_queued(port);
     while (UNLIKELY(port->peers && (port->early_changed || port->any_unreported))) {
         deliver_early(port);
         report_losses(port);
@@ -298,84 +417,9 @@ static void *serve(void *argument)
     return NULL;
 }
 
-static bool connect_to(net_port *port, peer *p)
+bool net_has_heard(net_port *port, int number)
 {
-    ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                              .address = p->address,
-                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {connection_failed, p}};
-    ucp_ep_h endpoint;
-
-    if (ucx.ucp_ep_create(port->worker, &wanted, &endpoint) != UCS_OK)
-        return false;
-    p->endpoint = endpoint;
-    return true;
-}
-
-static void letter_left(void *request, ucs_status_t status, void *argument)
-{
-    letter *l = argument;
-
-    if (status != UCS_OK)
-        lose(l->port, l->peer);
-    l->port->peers[l->peer].leaving--;
-    if (l->unsent)
-        --*l->unsent;
-    free(l);
-    if (request)
-        ucx.ucp_request_free(request);
-}
-
-static bool send_at_once(const peer *p, const net_message *message, stamp s)
-{
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    char header[sizeof s + NET_MOST_HEADER_BYTES];
-
-    memcpy(header, &s, sizeof s);
-    if (message->header_bytes)
-        memcpy(header + sizeof s, message->header, message->header_bytes);
-    return !ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header, sizeof s + message->header_bytes,
-                                message->data, message->data_bytes, &how);
-}
-
-static bool send_later(net_port *port, const net_message *message, stamp s, _Atomic uint32_t *unsent)
-{
-    _Static_assert(offsetof(letter, header) == offsetof(letter, stamp) + sizeof s, "they travel together");
-    letter *l = write_letter(port, message, s, unsent ? 0 : message->data_bytes);
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                               .cb.send = letter_left,
-                               .user_data = l};
-
-    if (!l)
-        return false;
-    l->unsent = unsent;
-    port->peers[message->peer].leaving++;
-    if (unsent)
-        ++*unsent;
-    else if (message->data_bytes)
-        memcpy(l->data, message->data, message->data_bytes);
-    ucs_status_ptr_t request = ucx.ucp_am_send_nbx(port->peers[message->peer].endpoint, MESSAGE_ID, &l->stamp,
-                                                   sizeof s + l->header_bytes,
-                                                   unsent ? message->data : l->data, l->data_bytes, &how);
-    if (UCS_PTR_IS_PTR(request))
-        wake_thread(port);
-    else
-        letter_left(NULL, UCS_PTR_STATUS(request), l);
-    return true;
-}
-
-void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent)
-{
-    peer *p = &port->peers[message->peer];
-
-    net_lock(port);
-    stamp s = {port->key, (uint32_t)port->self, p->sent++};
-    if (!p->lost && !((p->endpoint || connect_to(port, p)) &&
-                      (send_at_once(p, message, s) || send_later(port, message, s, unsent))))
-        lose(port, message->peer);
-    net_unlock(port);
+    return port->peers[number].received > 0;
 }
 
 bool net_is_behind(net_port *port, int number)
@@ -401,6 +445,13 @@ static void flushed(void *request, ucs_status_t status, void *argument)
     ucx.ucp_request_free(request);
 }
 
+static bool dawdle(net_port *port, double deadline)
+{
+    if (!progress(port))
+        clock_sleep(50e-6);
+    return clock_now() < deadline;
+}
+
 /* Stops the thread, and gives what has been sent a moment to arrive. */
 static void wind_down(net_port *port)
 {
@@ -415,11 +466,12 @@ static void wind_down(net_port *port)
         pthread_join(port->thread, NULL);
     port->has_thread = false;
     net_lock(port);
+    double deadline = clock_now() + FLUSH_SECONDS;
+    while (port->queued && dawdle(port, deadline))
+        continue;
     port->flushing = UCS_PTR_IS_PTR(ucx.ucp_worker_flush_nbx(port->worker, &how));
-    for (double start = clock_now(); port->flushing && clock_now() - start < FLUSH_SECONDS;) {
-        if (!progress(port))
-            clock_sleep(50e-6);
-    }
+    while (port->flushing && dawdle(port, deadline))
+        continue;
     net_unlock(port);
 }
 
@@ -502,6 +554,7 @@ tutti_status net_open(const char *interface, net_port **opened)
     pthread_mutex_init(&port->lock, &recursive);
     pthread_mutexattr_destroy(&recursive);
     port->early_end = &port->early;
+    port->queues = ucx_must_not_queue(interface);
     status = listen_on(port);
     if (!status)
         status = thread_start("tutti-net", serve, port, &port->thread);
@@ -535,7 +588,7 @@ tutti_status net_meet(net_port *port, uint64_t key, int self, int size, const ne
         return error_no_memory("the ranks' addresses");
     char *room = (char *)(peers + size);
     for (int i = 0; i < size; i++) {
-        peers[i] = (peer){.port = port, .address = room};
+        peers[i] = (peer){.port = port, .address = room, .queue_end = &peers[i].queue};
         room = mempcpy(room, addresses[i].bytes, size_min(addresses[i].length, NET_ADDRESS_BYTES));
     }
     net_lock(port);
@@ -567,8 +620,8 @@ void net_close(net_port *port)
     net_unlock(port);
     wind_down(port);
     for (int number = 0; number < port->size; number++)
-        disconnect(&port->peers[number]);
-    while (ucx.ucp_worker_progress(port->worker))
+        lose(port, number);
+    while (progress(port))
         continue;
     ucx.ucp_worker_destroy(port->worker);
     ucx.ucp_cleanup(port->context);

@@ -56,6 +56,9 @@ tutti_status net_meet(net_port *port, uint64_t key, int self, int size, const ne
  * *unsent, which this counts up, has been counted down again. A message to a lost peer is dropped. */
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent);
 
+/* Whether anything has come from the peer. Needs the lock. */
+bool net_has_heard(net_port *port, int peer);
+
 /* Whether a message to the peer has yet to leave. */
 bool net_is_behind(net_port *port, int peer);
 

@@ -27,6 +27,11 @@ bool net_poll(net_port *port)
     return false;
 }
 
+bool net_has_heard(net_port *port, int peer)
+{
+    return false;
+}
+
 bool net_is_behind(net_port *port, int peer)
 {
     return false;

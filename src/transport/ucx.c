@@ -88,26 +88,32 @@ tutti_status ucx_error(ucs_status_t status, const char *what)
                      complaint);
 }
 
+static bool is_before(unsigned minor_version)
+{
+    unsigned major, minor, release;
+
+    ucx.ucp_get_version(&major, &minor, &release);
+    return major == 1 && minor < minor_version;
+}
+
 /* The environment's UCX_* variables go before ours. Until 1.17, a transport's settings have no prefix here.
  */
 static void prefer(ucp_config_t *config, const char *transport, const char *name, const char *value)
 {
     char variable[64];
-    unsigned major, minor, release;
 
     snprintf(variable, sizeof variable, "UCX_%s%s", transport, name);
-    ucx.ucp_get_version(&major, &minor, &release);
     if (!getenv(variable))
-        ucx.ucp_config_modify(config, major == 1 && minor < 17 ? name : variable + strlen("UCX_"), value);
+        ucx.ucp_config_modify(config, is_before(17) ? name : variable + strlen("UCX_"), value);
 }
 
-/* Adds ",mlx5_0:1" for each port of an RDMA device, and returns whether there is any. */
-static bool list_rdma_ports(text *devices)
+/* Adds ",mlx5_0:1" for each port of an RDMA device, and returns whether there is any. Emulated hosts use none. */
+static bool list_rdma_ports(const char *interface, text *devices)
 {
     glob_t ports;
     char device[64], port[16];
 
-    if (glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports))
+    if (!strcmp(interface, "lo") || glob("/sys/class/infiniband/*/ports/*", 0, NULL, &ports))
         return false;
     for (size_t i = 0; i < ports.gl_pathc; i++) {
         if (sscanf(ports.gl_pathv[i], "/sys/class/infiniband/%63[^/]/ports/%15s", device, port) == 2)
@@ -117,13 +123,27 @@ static bool list_rdma_ports(text *devices)
     return true;
 }
 
+bool ucx_must_not_queue(const char *interface)
+{
+    static const char *const overrides[] = {"UCX_TLS",         "UCX_RNDV_THRESH",     "UCX_ZCOPY_THRESH",
+                                            "UCX_TX_SEG_SIZE", "UCX_TCP_TX_SEG_SIZE", "UCX_PROTO_ENABLE"};
+    char words[8];
+    text unused = text_start(words, sizeof words);
+
+    for (size_t i = 0; i < ARRAY_LENGTH(overrides); i++) {
+        if (getenv(overrides[i]))
+            return false;
+    }
+    return is_before(14) && !list_rdma_ports(interface, &unused);
+}
+
 static void configure(ucp_config_t *config, const char *interface)
 {
     char words[1024];
     text devices = text_start(words, sizeof words);
 
     text_add(&devices, "%s", interface);
-    bool rdma = strcmp(interface, "lo") != 0 && list_rdma_ports(&devices);
+    bool rdma = list_rdma_ports(interface, &devices);
     if (*interface)
         prefer(config, "", "NET_DEVICES", words);
     /* Hosts that could share memory after all are emulated, and only host memory is ever passed. */
@@ -131,6 +151,11 @@ static void configure(ucp_config_t *config, const char *interface)
     /* Over TCP a message then leaves in one system call, and is handled where it arrives. */
     if (!rdma)
         prefer(config, "", "RNDV_THRESH", "inf");
+    if (ucx_must_not_queue(interface))
+        prefer(config, "", "ZCOPY_THRESH", "inf");
+    /* TUTTI_HOST_TIMEOUT alone says how long a host may be silent. */
+    prefer(config, "", "KEEPALIVE_INTERVAL", "inf");
+    prefer(config, "TCP_", "KEEPIDLE", "inf");
     prefer(config, "TCP_", "TX_SEG_SIZE", "528K");
     prefer(config, "TCP_", "RX_SEG_SIZE", "528K");
     _Static_assert(NET_MOST_DATA_BYTES + NET_MOST_HEADER_BYTES < 528 * KIB, "a message fits a segment");
