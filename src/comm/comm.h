@@ -25,6 +25,7 @@ struct tutti_comm {
     struct route *collectives;
     struct route *_Atomic *pairs; /* to each peer, then from each; made when first needed */
     pthread_mutex_t lock;         /* for making those */
+    _Atomic uint64_t splits;      /* so far; with the team's id, that names the next parts */
     _Atomic uint32_t queued;      /* calls that CPU streams have not finished, and aborts under way */
 };
 

@@ -59,7 +59,7 @@ static team_meeting meeting_of(roster *members, const member_facts *roll)
                           .courier = members->parent->courier};
 }
 
-static tutti_status join_part(tutti_comm *comm, const wish *wishes, member_facts *roll,
+static tutti_status join_part(tutti_comm *comm, uint64_t id, const wish *wishes, member_facts *roll,
                               const comm_settings *settings, tutti_comm **part)
 {
     roster members = {.parent = comm->team, .needs_parent = true};
@@ -73,12 +73,12 @@ static tutti_status join_part(tutti_comm *comm, const wish *wishes, member_facts
     for (int i = meeting.size; i-- > 0;) {
         const wish *theirs = &wishes[members.ranks[i]];
         roll[i] = theirs->facts;
-        meeting.id = hash_mix(hash_mix(comm->team->id, theirs->offset), (uint64_t)theirs->facts.seat);
         if (members.ranks[i] == comm->rank)
             meeting.rank = i;
         if (!team_is_remote(comm->team, members.ranks[i]))
             meeting.offset = theirs->offset;
     }
+    meeting.id = id;
     return comm_create(&meeting, settings, part);
 }
 
@@ -86,6 +86,7 @@ static tutti_status split(tutti_comm *comm, int color, int key, const comm_setti
                           tutti_comm **part)
 {
     wish own = {.color = color, .key = key};
+    uint64_t id = hash_mix(comm->team->id, ++comm->splits); /* no rank is in two parts */
 
     comm_gather_facts(settings, &own.facts);
     wish *wishes = malloc((size_t)comm->size * sizeof *wishes);
@@ -97,9 +98,12 @@ static tutti_status split(tutti_comm *comm, int color, int key, const comm_setti
     tutti_status status = call_gather_for_split(comm, refusal, &own, wishes, sizeof own);
 
     if (!status && !refusal && color >= 0)
-        status = join_part(comm, wishes, roll, settings, part);
+        status = join_part(comm, id, wishes, roll, settings, part);
     else if (!status && !refusal)
         *part = NULL;
+    /* Ranks of other hosts may have got their part, and must not wait in it for this one. */
+    if (status && comm->team->courier)
+        courier_detach(comm->team->courier, id);
     free(roll);
     free(wishes);
     return status ? status : refusal;

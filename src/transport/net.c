@@ -1,6 +1,6 @@
 #include "transport/net.h"
 
-#include "transport/ucx.h"
+#include "transport/net_port.h"
 
 #ifdef HAVE_UCX
 
@@ -15,56 +15,7 @@
 #define STANDBY_SECONDS 1e-3
 #define FLUSH_SECONDS 1.0
 
-enum { MESSAGE_ID = 7, IDLE_MILLISECONDS = 1000 };
-
-/* Precedes every header. UCX promises no order, so messages are numbered. */
-typedef struct {
-    uint64_t key;
-    uint32_t from, number;
-} stamp;
-
-/* A message that is still leaving, or that has come before its turn. */
-typedef struct letter {
-    struct letter *next;
-    net_port *port;
-    net_message message;
-    bool incomplete;
-    _Atomic uint32_t *unsent;
-    stamp stamp;
-    char header[NET_MOST_HEADER_BYTES];
-    char data[];
-} letter;
-
-typedef struct {
-    net_port *port;
-    void *address;
-    ucp_ep_h endpoint;
-    letter *queue, **queue_end;
-    uint32_t sent, received, leaving;
-    bool lost, reported;
-} peer;
-
-struct net_port {
-    pthread_mutex_t lock;
-    ucp_context_h context;
-    ucp_worker_h worker;
-    int events;
-    net_address address;
-    net_handlers handlers;
-    uint64_t key;
-    int self, size;
-    peer *peers;
-    letter *early, **early_end;
-    bool queues; /* for busy connections, since UCX must not */
-    size_t queued;
-    bool progressing, any_unreported, early_changed, flushing;
-    pthread_t thread;
-    bool has_thread;
-    atomic_bool polled; /* since the thread last looked */
-    _Atomic uint32_t rests;
-    atomic_bool armed, closing;
-    net_port *next;
-};
+enum { IDLE_MILLISECONDS = 1000 };
 
 void net_lock(net_port *port)
 {
@@ -76,24 +27,16 @@ void net_unlock(net_port *port)
     pthread_mutex_unlock(&port->lock);
 }
 
-static void wake_thread(net_port *port)
+void port_wake_thread(net_port *port)
 {
     if (atomic_load_explicit(&port->armed, memory_order_relaxed) && atomic_exchange(&port->armed, false))
         ucx.ucp_worker_signal(port->worker);
 }
 
-static void lose(net_port *port, int number)
+void port_lose(net_port *port, int number)
 {
     port->peers[number].lost = port->any_unreported = true;
-    wake_thread(port);
-}
-
-static void connection_failed(void *argument, ucp_ep_h endpoint, ucs_status_t status)
-{
-    peer *p = argument;
-
-    (void)endpoint, (void)status;
-    lose(p->port, (int)(p - p->port->peers));
+    port_wake_thread(port);
 }
 
 static void disconnect(peer *p)
@@ -165,7 +108,7 @@ static void data_came(void *request, ucs_status_t status, size_t bytes, void *ar
     l->port->early_changed = true;
     if (status != UCS_OK) {
         if (is_ours(l->port, &l->stamp))
-            lose(l->port, l->message.peer);
+            port_lose(l->port, l->message.peer);
         l->stamp.from = UINT32_MAX;
     }
     if (request)
@@ -184,22 +127,6 @@ static void fetch_data(letter *l, void *descriptor)
         ucx.ucp_am_recv_data_nbx(l->port->worker, descriptor, l->data, l->message.data_bytes, &how);
     if (!UCS_PTR_IS_PTR(request))
         data_came(NULL, UCS_PTR_STATUS(request), 0, l);
-}
-
-/* With `owns_data` it has room for the data, which is left to fill; else it refers to the message's. */
-static letter *write_letter(net_port *port, const net_message *message, stamp s, bool owns_data)
-{
-    letter *l = malloc(sizeof *l + (owns_data ? message->data_bytes : 0));
-
-    if (!l)
-        return NULL;
-    *l = (letter){.port = port, .message = *message, .stamp = s};
-    l->message.header = l->header;
-    if (message->header_bytes)
-        memcpy(l->header, message->header, message->header_bytes);
-    if (owns_data)
-        l->message.data = l->data;
-    return l;
 }
 
 static ucs_status_t message_came(void *argument, const void *header, size_t header_bytes, void *data,
@@ -221,10 +148,10 @@ static ucs_status_t message_came(void *argument, const void *header, size_t head
     }
     if (port->peers && !is_ours(port, &s))
         return UCS_OK;
-    letter *l = write_letter(port, &message, s, true);
+    letter *l = letter_write(port, &message, s, true);
     if (!l) {
         if (port->peers)
-            lose(port, message.peer);
+            port_lose(port, message.peer);
         return UCS_OK;
     }
     *port->early_end = l;
@@ -236,130 +163,15 @@ static ucs_status_t message_came(void *argument, const void *header, size_t head
     return announced ? UCS_INPROGRESS : UCS_OK;
 }
 
-static bool connect_to(net_port *port, peer *p)
-{
-    ucp_ep_params_t wanted = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
-                                            UCP_EP_PARAM_FIELD_ERR_HANDLER,
-                              .address = p->address,
-                              .err_mode = UCP_ERR_HANDLING_MODE_PEER,
-                              .err_handler = {connection_failed, p}};
-    ucp_ep_h endpoint;
-
-    if (ucx.ucp_ep_create(port->worker, &wanted, &endpoint) != UCS_OK)
-        return false;
-    p->endpoint = endpoint;
-    return true;
-}
-
-static void letter_left(void *request, ucs_status_t status, void *argument)
-{
-    letter *l = argument;
-
-    if (status != UCS_OK)
-        lose(l->port, l->message.peer);
-    l->port->peers[l->message.peer].leaving--;
-    if (l->unsent)
-        --*l->unsent;
-    free(l);
-    if (request)
-        ucx.ucp_request_free(request);
-}
-
-/* UCS_ERR_NO_RESOURCE if the connection is busy, or the message too long for that. */
-static ucs_status_t send_at_once(const peer *p, const net_message *message, stamp s)
-{
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL};
-    char header[sizeof s + NET_MOST_HEADER_BYTES];
-
-    memcpy(header, &s, sizeof s);
-    if (message->header_bytes)
-        memcpy(header + sizeof s, message->header, message->header_bytes);
-    return UCS_PTR_STATUS(ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header, sizeof s + message->header_bytes,
-                                              message->data, message->data_bytes, &how));
-}
-
-static void hand_to_ucx(const peer *p, letter *l)
-{
-    _Static_assert(offsetof(letter, header) == offsetof(letter, stamp) + sizeof(stamp), "they travel together");
-    ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
-                               .cb.send = letter_left,
-                               .user_data = l};
-    ucs_status_ptr_t request = ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, &l->stamp, sizeof(stamp) + l->message.header_bytes,
-                                                   l->message.data, l->message.data_bytes, &how);
-
-    if (!UCS_PTR_IS_PTR(request))
-        letter_left(NULL, UCS_PTR_STATUS(request), l);
-}
-
-static ucs_status_t send_later(net_port *port, const net_message *message, stamp s, _Atomic uint32_t *unsent)
-{
-    peer *p = &port->peers[message->peer];
-    letter *l = write_letter(port, message, s, !unsent);
-
-    if (!l)
-        return UCS_ERR_NO_MEMORY;
-    l->unsent = unsent;
-    p->leaving++;
-    if (unsent)
-        ++*unsent;
-    else if (message->data_bytes)
-        memcpy(l->data, message->data, message->data_bytes);
-    if (port->queues) {
-        *p->queue_end = l;
-        p->queue_end = &l->next;
-        port->queued++;
-    } else {
-        hand_to_ucx(p, l);
-    }
-    wake_thread(port);
-    return UCS_OK;
-}
-
-void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent)
-{
-    peer *p = &port->peers[message->peer];
-
-    net_lock(port);
-    stamp s = {port->key, (uint32_t)port->self, p->sent++};
-    ucs_status_t status = p->lost || !(p->endpoint || connect_to(port, p)) ? UCS_ERR_UNREACHABLE
-                          : p->queue                                       ? UCS_ERR_NO_RESOURCE
-                                                                           : send_at_once(p, message, s);
-    if (status == UCS_ERR_NO_RESOURCE)
-        status = send_later(port, message, s, unsent);
-    if (status != UCS_OK && !p->lost)
-        lose(port, message->peer);
-    net_unlock(port);
-}
-
-/* Returns whether any left. */
-static bool send_queued(net_port *port)
-{
-    size_t before = port->queued;
-
-    for (peer *p = port->peers; p < port->peers + port->size && port->queued; p++) {
-        for (letter *l; (l = p->queue);) {
-            ucs_status_t status = p->lost ? UCS_ERR_UNREACHABLE : send_at_once(p, &l->message, l->stamp);
-            if (status == UCS_ERR_NO_RESOURCE)
-                break;
-            p->queue = l->next;
-            if (!l->next)
-                p->queue_end = &p->queue;
-            port->queued--;
-            letter_left(NULL, status, l);
-        }
-    }
-    return port->queued < before;
-}
-
 /* Needs the lock. */
 static bool progress(net_port *port)
 {
     if (port->progressing)
         return false;
-    port->progressing = true;
+    port->progressing = port->in_ucx = true;
     bool moved = ucx.ucp_worker_progress(port->worker) != 0;
-    moved |= port->queued && send_queued(port);
+    port->in_ucx = false;
+    moved |= port->queued && port_send_queued(port);
     while (UNLIKELY(port->peers && (port->early_changed || port->any_unreported))) {
         deliver_early(port);
         report_losses(port);
@@ -372,7 +184,7 @@ static bool progress(net_port *port)
 void net_claim(net_port *port)
 {
     atomic_store_explicit(&port->polled, true, memory_order_relaxed);
-    wake_thread(port);
+    port_wake_thread(port);
 }
 
 bool net_poll(net_port *port)
@@ -433,7 +245,7 @@ bool net_is_behind(net_port *port, int number)
 void net_drop(net_port *port, int number)
 {
     net_lock(port);
-    lose(port, number);
+    port_lose(port, number);
     progress(port);
     net_unlock(port);
 }
@@ -620,7 +432,7 @@ void net_close(net_port *port)
     net_unlock(port);
     wind_down(port);
     for (int number = 0; number < port->size; number++)
-        lose(port, number);
+        port_lose(port, number);
     while (progress(port))
         continue;
     ucx.ucp_worker_destroy(port->worker);
