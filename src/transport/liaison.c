@@ -166,7 +166,8 @@ static void lost(courier_client *client, int seat)
     text words = text_start(fate, sizeof fate);
 
     if (!net_has_heard(l->port, seat))
-        text_add(&words, "died or exited, or can't be reached through \"%s\"", courier_interface(l->team->courier));
+        text_add(&words, "died or exited, or can't be reached through \"%s\"",
+                 courier_interface(l->team->courier));
     if (l->rank_of_seat[seat] >= 0)
         mirror_gone(l->team, l->rank_of_seat[seat], MEMBER_DEAD, fate);
 }

@@ -70,18 +70,21 @@ static ucs_status_t send_at_once(peer *p, const net_message *message, stamp s)
     memcpy(header, &s, sizeof s);
     if (message->header_bytes)
         memcpy(header + sizeof s, message->header, message->header_bytes);
-    return UCS_PTR_STATUS(ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header, sizeof s + message->header_bytes,
-                                              message->data, message->data_bytes, &how));
+    return UCS_PTR_STATUS(ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header,
+                                              sizeof s + message->header_bytes, message->data,
+                                              message->data_bytes, &how));
 }
 
 static void hand_to_ucx(const peer *p, letter *l)
 {
-    _Static_assert(offsetof(letter, header) == offsetof(letter, stamp) + sizeof(stamp), "they travel together");
+    _Static_assert(offsetof(letter, header) == offsetof(letter, stamp) + sizeof(stamp),
+                   "they travel together");
     ucp_request_param_t how = {.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA,
                                .cb.send = letter_left,
                                .user_data = l};
-    ucs_status_ptr_t request = ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, &l->stamp, sizeof(stamp) + l->message.header_bytes,
-                                                   l->message.data, l->message.data_bytes, &how);
+    ucs_status_ptr_t request =
+        ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, &l->stamp, sizeof(stamp) + l->message.header_bytes,
+                            l->message.data, l->message.data_bytes, &how);
 
     if (!UCS_PTR_IS_PTR(request))
         letter_left(NULL, UCS_PTR_STATUS(request), l);
@@ -116,12 +119,12 @@ void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unse
     peer *p = &port->peers[message->peer];
 
     net_lock(port);
-    /* A send that fails inside a handler makes UCX free the buffer that it is receiving in. */
+    /* To connect or to send inside a handler can make UCX free the buffer that it is receiving in. */
     bool held = port->in_ucx || p->queue;
     stamp s = {port->key, (uint32_t)port->self, p->sent++};
     ucs_status_t status = p->lost ? UCS_ERR_UNREACHABLE
-                          : held ? UCS_ERR_NO_RESOURCE
-                                                                           : send_at_once(p, message, s);
+                          : held  ? UCS_ERR_NO_RESOURCE
+                                  : send_at_once(p, message, s);
     if (status == UCS_ERR_NO_RESOURCE)
         status = send_later(port, message, s, unsent);
     if (status != UCS_OK && !p->lost)

@@ -107,7 +107,8 @@ static void prefer(ucp_config_t *config, const char *transport, const char *name
         ucx.ucp_config_modify(config, is_before(17) ? name : variable + strlen("UCX_"), value);
 }
 
-/* Adds ",mlx5_0:1" for each port of an RDMA device, and returns whether there is any. Emulated hosts use none. */
+/* Adds ",mlx5_0:1" for each port of an RDMA device, and returns whether there is any. Emulated hosts use
+ * none. */
 static bool list_rdma_ports(const char *interface, text *devices)
 {
     glob_t ports;

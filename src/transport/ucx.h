@@ -50,9 +50,9 @@ tutti_status ucx_load(void);
  * for net_open. */
 tutti_status ucx_open(const char *interface, ucp_context_h *context, ucp_worker_h *worker);
 
-/* Whether such a worker takes any message at once when its connection is free, and should be given none that it
- * would have to queue. To queue one, UCX shakes hands with the peer; and before 1.14 it aborts the process if a
- * TCP connection ends in the middle of that. */
+/* Whether such a worker takes any message at once when its connection is free, and should be given none that
+ * it would have to queue. To queue one, UCX shakes hands with the peer; and before 1.14 it aborts the process
+ * if a TCP connection ends in the middle of that. */
 bool ucx_must_not_queue(const char *interface);
 
 /* Describes a failure of UCX to do `what`, with what UCX has logged on this thread. */
