@@ -24,6 +24,12 @@ needs_build() {
     need cmake program cmake
 }
 
+needs_opencl() {
+    need ocl-icd-opencl-dev header CL/cl.h
+    need pocl-opencl-icd library libpocl.so
+    need libclblast-dev header clblast_c.h
+}
+
 needs_demo() {
     needs_build
     need libopenblas0 library libopenblas.so.0
@@ -33,6 +39,7 @@ needs_demo() {
 
 needs_test() {
     needs_demo
+    needs_opencl
     need libcmocka-dev header cmocka.h
     need python3 program python3
     need pkg-config program pkg-config
@@ -49,6 +56,8 @@ needs_test() {
 
 needs_bench() {
     needs_build
+    needs_opencl
+    need libopenblas0 library libopenblas.so.0
     need pkg-config program pkg-config
     need openmpi-bin program mpirun.openmpi
     need libopenmpi-dev pkg-config --exists ompi-c
