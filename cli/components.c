@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compute/blas.h"
 #include "device/cuda/card.h"
+#include "transport/net.h"
 
 /* Loaded on demand, since linking it would slow every `tutti run`. */
 struct hwloc_topology;
@@ -79,5 +80,10 @@ bool probe_library(size_t index, component *found)
         tutti_status status = nccl_library.load(&version);
         return record(found, "nccl", status, version);
     }
-    return index == blas_count() + 3 && record(found, "jansson", json_tree_check(), json_tree_library());
+    if (index == blas_count() + 3) {
+        const char *version = "";
+        tutti_status status = net_check(&version);
+        return record(found, "ucx", status, version);
+    }
+    return index == blas_count() + 4 && record(found, "jansson", json_tree_check(), json_tree_library());
 }

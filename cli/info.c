@@ -34,6 +34,12 @@ static bool is_set(setting which)
     return value && *value;
 }
 
+/* The report gets pasted where others read it. */
+static const char *shown_value(setting which)
+{
+    return which == SETTING_JOB_KEY && is_set(which) ? "(hidden)" : setting_text(which);
+}
+
 /* Why a rank would refuse the setting, or null. */
 static const char *setting_problem(setting which)
 {
@@ -146,7 +152,7 @@ static void print_settings(void)
     printf("\nSettings\n");
     for (int i = 0; i < SETTING_COUNT; i++) {
         const setting_info *about = &setting_table[i];
-        printf("  %s=%s", about->name, setting_text((setting)i));
+        printf("  %s=%s", about->name, shown_value((setting)i));
         if (is_set((setting)i))
             printf(*about->fallback ? "  (set; the default is %s)" : "  (set)%s", about->fallback);
         printf("\n      %s%s%s\n", about->choices, *about->choices ? ": " : "", about->help);
@@ -275,7 +281,7 @@ static void write_settings(json_writer *json)
         const setting_info *about = &setting_table[i];
         json_begin_object(json, NULL);
         json_string(json, "name", about->name);
-        json_string(json, "value", setting_text((setting)i));
+        json_string(json, "value", shown_value((setting)i));
         json_string(json, "default", about->fallback);
         json_bool(json, "set", is_set((setting)i));
         json_string(json, "choices", *about->choices ? about->choices : NULL);

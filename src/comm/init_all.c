@@ -69,7 +69,9 @@ static tutti_status join_all(local_rank *ranks, int count, household *all)
     saved_error failure = {0};
     int started = 1;
 
+    ranks[0].all = all;
     while (started < count && !failure.status) {
+        ranks[started].all = all;
         error_save(&failure,
                    thread_start("tutti-join", join_locally, &ranks[started], &ranks[started].thread));
         started += !failure.status;
@@ -119,7 +121,6 @@ tutti_status tutti_init_all(int count, const char *const *devices, const tutti_c
         return error_no_memory("the ranks");
     for (int rank = 0; rank < count && !status; rank++) {
         candidate *self = &ranks[rank].self;
-        ranks[rank].all = &all;
         candidate_prepare(self, rank, count, config, &ranks[rank].comm);
         candidate_equip(self, devices ? devices[rank] : NULL, rank);
         status = error_restore(&self->refusal);

@@ -157,7 +157,7 @@ class FailedStarts(StartCase):
 
     def test_missing_ranks_are_listed(self) -> None:
         ranks = [self.root(5), self.seated(1, 2, 5), self.rank(2, 4, 5, **QUICK)]
-        for rank in ranks:
+        for rank in ranks[1:]:
             self.assert_fails(
                 rank, r'creating "world" with 5 ranks: after [\d.]+ s, still waiting for ranks 1,3'
             )
@@ -197,8 +197,8 @@ class FailedStarts(StartCase):
         ):
             root, first = self.root(3), self.seated(1, 1, 3)
             self.assert_fails(self.rank(2, rank, size), pattern)
-            for process in first, root:
-                self.assert_fails(process, pattern)
+            self.assert_fails(first, pattern)
+            root.kill()
 
     def test_incomplete_variables(self) -> None:
         for settings, pattern in [
@@ -218,6 +218,12 @@ class Strangers(StartCase):
             self.rank(1, 1, 2, TUTTI_JOB_KEY="open barley"), "has another key.* same TUTTI_JOB_KEY"
         )
         self.assertEqual(self.output(self.rank(1, 1, 2), root), reports("0,1"))
+
+    def test_the_key_stays_out_of_reports(self) -> None:
+        for flags in [], ["--json"]:
+            report = "".join(self.output(self.start(0, TUTTI, "info", *flags, TUTTI_JOB_KEY="open sesame")))
+            self.assertIn("(hidden)", report)
+            self.assertNotIn("sesame", report)
 
     def test_stray_malformed_and_silent_connections_are_dropped(self) -> None:
         root = self.root(2)

@@ -10,13 +10,14 @@
 #include <unistd.h>
 
 #include "base/settings.h"
+#include "base/text_file.h"
 #include "transport/hmac.h"
 #include "transport/machine.h"
 
 #define FILE_HEADING "tutti job key 1"
 #define SPACE " \t\r\n"
 
-enum { LEAST_SECRET_BYTES = 16 };
+enum { LEAST_SECRET_BYTES = 16, MOST_FILE_BYTES = 4096 };
 
 static void derive_key(const char *secret, size_t bytes, invitation *to)
 {
@@ -63,31 +64,27 @@ static tutti_status create_file(const char *path)
 
 static tutti_status read_file(invitation *to)
 {
-    char name[PATH_MAX], contents[256] = "";
+    char name[PATH_MAX], *contents;
     text path = text_start(name, sizeof name);
     struct stat file;
 
     TRY(find_file(&path));
     if (access(name, F_OK))
         TRY(create_file(name));
-    int fd = open(name, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-    bool readable = fd >= 0 && !fstat(fd, &file) && read(fd, contents, sizeof contents - 1) >= 0;
-    tutti_status status = readable ? TUTTI_OK : error_from_errno("can't read %s", name);
-    if (fd >= 0)
-        close(fd);
-    if (!readable)
-        return status;
-    if (file.st_mode & (S_IRWXG | S_IRWXO))
+    if (!stat(name, &file) && (file.st_mode & (S_IRWXG | S_IRWXO)))
         return error_set(TUTTI_ERR_ARGUMENT, "other users have access to %s (remove it to get a new one)",
                          name);
+    TRY(text_file_read(name, MOST_FILE_BYTES, &contents));
     const char *heading = strstr(contents, FILE_HEADING),
                *end = heading ? heading + strlen(FILE_HEADING) : "";
     const char *secret = end + strspn(end, SPACE);
-    if (secret == end || strcspn(secret, SPACE) < LEAST_SECRET_BYTES)
-        return error_set(TUTTI_ERR_ARGUMENT, "%s is no key file of this release (remove it to get a new one)",
-                         name);
-    derive_key(secret, strcspn(secret, SPACE), to);
-    return TUTTI_OK;
+    bool valid = secret != end && strcspn(secret, SPACE) >= LEAST_SECRET_BYTES;
+    if (valid)
+        derive_key(secret, strcspn(secret, SPACE), to);
+    free(contents);
+    return valid ? TUTTI_OK
+                 : error_set(TUTTI_ERR_ARGUMENT,
+                             "%s is no key file of this release (remove it to get a new one)", name);
 }
 
 tutti_status job_key_read(invitation *to)
