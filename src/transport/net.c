@@ -12,7 +12,10 @@
 
 #include "base/thread.h"
 
-#define STANDBY_SECONDS 1e-3
+/* Each waking takes a poller's CPU for a moment. But UCX may hold the end of a long message until someone
+ * makes progress again, and the poller may be gone by then. */
+#define STANDBY_SECONDS 8e-3
+#define LONG_MESSAGE_STANDBY_SECONDS 1e-3
 #define FLUSH_SECONDS 1.0
 
 enum { IDLE_MILLISECONDS = 1000 };
@@ -215,7 +218,9 @@ static void *serve(void *argument)
     while (!port->closing) {
         uint32_t rests = port->rests;
         if (atomic_exchange(&port->polled, false)) {
-            futex_sleep(&port->rests, rests, STANDBY_SECONDS);
+            futex_sleep(&port->rests, rests,
+                        atomic_exchange(&port->sent_long, false) ? LONG_MESSAGE_STANDBY_SECONDS
+                                                                 : STANDBY_SECONDS);
             continue;
         }
         net_lock(port);

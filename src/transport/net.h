@@ -66,7 +66,7 @@ bool net_is_behind(net_port *port, int peer);
 void net_drop(net_port *port, int peer);
 
 /* Handles what has come, and returns whether anything happened. The port's thread then keeps out of the way
- * for a millisecond or two, so that the caller pays for no wake-up; net_rest ends that at once. */
+ * for some milliseconds, so that the caller pays for no wake-up; net_rest ends that at once. */
 bool net_poll(net_port *port);
 void net_rest(net_port *port);
 

@@ -52,7 +52,8 @@ struct net_port {
     bool progressing, in_ucx, any_unreported, early_changed, flushing;
     pthread_t thread;
     bool has_thread;
-    atomic_bool polled; /* since the thread last looked */
+    atomic_bool polled;    /* since the thread last looked */
+    atomic_bool sent_long; /* likewise */
     _Atomic uint32_t rests;
     atomic_bool armed, closing;
     net_port *next;

@@ -6,6 +6,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* From here on a socket may take only a part. */
+#define LONG_MESSAGE_BYTES (32 * KIB)
+
 letter *letter_write(net_port *port, const net_message *message, stamp s, bool owns_data)
 {
     letter *l = malloc(sizeof *l + (owns_data ? message->data_bytes : 0));
@@ -119,6 +122,8 @@ void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unse
     peer *p = &port->peers[message->peer];
 
     net_lock(port);
+    if (message->data_bytes >= LONG_MESSAGE_BYTES)
+        port->sent_long = true;
     /* To connect or to send inside a handler can make UCX free the buffer that it is receiving in. */
     bool held = port->in_ucx || p->queue;
     stamp s = {port->key, (uint32_t)port->self, p->sent++};
