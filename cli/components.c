@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compute/blas.h"
 #include "device/cuda/card.h"
+#include "plan/msccl.h"
 #include "transport/net.h"
 
 /* Loaded on demand, since linking it would slow every `tutti run`. */
@@ -85,5 +86,10 @@ bool probe_library(size_t index, component *found)
         tutti_status status = net_check(&version);
         return record(found, "ucx", status, version);
     }
-    return index == blas_count() + 4 && record(found, "jansson", json_tree_check(), json_tree_library());
+    if (index == blas_count() + 4) {
+        const char *file = "";
+        tutti_status status = msccl_available(&file);
+        return record(found, "expat", status, file);
+    }
+    return index == blas_count() + 5 && record(found, "jansson", json_tree_check(), json_tree_library());
 }

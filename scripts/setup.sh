@@ -44,6 +44,7 @@ needs_test() {
     need python3 program python3
     need pkg-config program pkg-config
     need g++ program c++
+    need libexpat1 library libexpat.so.1
     need libucx-dev header ucp/api/ucp.h
     need iproute2 tool ip
     need nftables tool nft

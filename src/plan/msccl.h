@@ -7,7 +7,8 @@
 enum {
     MSCCL_MAX_BYTES = 32 << 20,
     MSCCL_MAX_RANKS = 1024,
-    MSCCL_MAX_LANES = 4096, /* of all ranks */
+    MSCCL_MAX_LANES = 4096,    /* of all ranks */
+    MSCCL_MAX_PROOF = 1 << 28, /* steps times lanes, with which the checker's memory can grow */
     MSCCL_MAX_CHUNKS =
         1 << 20 /* each of: all ranks' larger buffers, their scratch, and what all steps move */
 };

@@ -135,6 +135,14 @@ static tutti_status read_gpu(reader *r)
     return TUTTI_OK;
 }
 
+static tutti_status check_proof_size(const reader *r)
+{
+    if (r->lanes * r->file->step_count <= MSCCL_MAX_PROOF)
+        return TUTTI_OK;
+    return refuse(r, "%u steps in %zu tbs are too many to prove; their product may be %d",
+                  r->file->step_count, r->lanes, MSCCL_MAX_PROOF);
+}
+
 static tutti_status read_tb(reader *r)
 {
     msccl_step *lane = &r->lane;
@@ -148,7 +156,7 @@ static tutti_status read_tb(reader *r)
     r->has_lane[lane->lane] = true;
     if (++r->lanes > MSCCL_MAX_LANES)
         return refuse(r, "the gpus have more than %d tbs in all", MSCCL_MAX_LANES);
-    return TUTTI_OK;
+    return check_proof_size(r);
 }
 
 /* An offset outside its buffer is a fault of the schedule, not of the file. */
@@ -209,7 +217,7 @@ static tutti_status read_step(reader *r)
         file->steps = grown;
     }
     file->steps[file->step_count++] = step;
-    return TUTTI_OK;
+    return check_proof_size(r);
 }
 
 static void stop_unless(reader *r, tutti_status status)

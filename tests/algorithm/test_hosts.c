@@ -134,6 +134,9 @@ static void a_host_sends_what_its_ranks_share_once(void **state)
     assert_near(pairs.wide_out, 0.5);
     assert_near(measure("two_shot", "2+2", COLLECTIVE_ALLREDUCE, 0).host_out, 2);
     assert_near(measure("hierarchical_short", "2+2", COLLECTIVE_ALLREDUCE, 0).host_out, 1);
+    assert_near(measure("two_shot", "6+6", COLLECTIVE_ALLREDUCE, 0).host_out, 6);
+    assert_near(measure("two_shot", "8x8", COLLECTIVE_ALLREDUCE, 0).host_out, 14);
+    assert_near(measure("two_shot", "64x2", COLLECTIVE_ALLREDUCE, 0).host_out, 3.9375);
     assert_near(measure("hierarchical", "8x8", COLLECTIVE_ALLREDUCE, 0).host_out, 2 * 7 / 8.0);
     assert_near(measure("hierarchical", "64x2", COLLECTIVE_ALLREDUCE, 0).host_out, (2 * 15 + 2) / 16.0);
     assert_near(measure("hierarchical", "3+2+1", COLLECTIVE_BROADCAST, 4).host_out, 1);
