@@ -13,6 +13,9 @@ endforeach()
 add_executable(bench_routines routines.c)
 target_link_libraries(bench_routines PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
 
+add_executable(bench_kernel_launch kernel_launch.c duel.c)
+target_link_libraries(bench_kernel_launch PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
+
 add_executable(bench_gemm gemm.c duel.c)
 target_link_libraries(bench_gemm PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
 if(TARGET tutti_clblas)

@@ -2,11 +2,11 @@
  *
  *   1. Rank 0 loads the images once, into memory that all ranks share.
  *   2. Each rank opens a view of them on its device.
- *   3. Each rank runs its shard of a batch through the network with tutti_gemm. An allreduce sums the
- *      gradients, so that all ranks make the same update to their own copy of the weights.
+ *   3. Each rank runs its shard of a batch through the network with tutti_gemm and a few kernels. An
+ *      allreduce sums the gradients, so that all ranks make the same update to their own copy of the weights.
  *   4. The ranks share out the test images, and an allreduce counts the right answers.
  *
- * With idx.h beside this file:
+ * With idx.h and train_*.h beside this file:
  *
  *     cc -O3 train.c -o train $(pkg-config --cflags --libs tutti) -lz -lm
  *     tutti run -n 2 ./train */
@@ -17,27 +17,19 @@
 #include <tutti.h>
 
 #include "idx.h"
+#include "train_device.h"
 
 #define FASHION_MNIST "/usr/share/datasets/fashion-mnist"
 
 enum { HIDDEN = 128, BATCH = 256, STEPS = 2000, REPORTS = 10, FIXED_SHARDS = 8 };
 
-static const float PEAK_RATE = 0.1F, MOMENTUM = 0.9F, WEIGHT_DECAY = 5e-4F;
+static const float PEAK_RATE = 0.1F;
 
 /* Images are scaled to this typical length, as vectors, so that one learning rate suits any size. */
 static const double IMAGE_LENGTH = 12;
 
 static tutti_comm *world;
-static tutti_device *device;
-static size_t rank, ranks;
-
-static void check(tutti_status status)
-{
-    if (status != TUTTI_OK) {
-        fprintf(stderr, "train: rank %zu: %s\n", rank, tutti_last_error());
-        exit(1);
-    }
-}
+static size_t ranks;
 
 /* For failures that all ranks know of: one reports it, and none leaves before it has. */
 static _Noreturn void fail_together(const char *sentence)
@@ -47,17 +39,6 @@ static _Noreturn void fail_together(const char *sentence)
     check(tutti_barrier(world, NULL));
     tutti_comm_destroy(world);
     exit(1);
-}
-
-static void *zeros(size_t count, size_t bytes_each)
-{
-    void *memory = calloc(count, bytes_each);
-
-    if (!memory) {
-        fprintf(stderr, "train: rank %zu: out of memory for %zu bytes\n", rank, count * bytes_each);
-        exit(1);
-    }
-    return memory;
 }
 
 /* From 0 up to 1. The same seed gives the same numbers on every rank and machine. */
@@ -71,9 +52,9 @@ static double random_fraction(uint64_t *seed)
 
 typedef struct {
     size_t count[IDX_PARTS], pixels, classes;
-    float *shared_images; /* one per row: the training images, then the test images */
-    int *labels;          /* shared too */
-    void *images;         /* the device's view of `shared_images` */
+    float *shared_images;      /* one per row: the training images, then the test images */
+    int *labels;               /* shared too */
+    void *images, *label_view; /* the device's views of those */
 } data_set;
 
 /* Finds the mean image, and the factor that gives the differences from it the wanted length. */
@@ -156,6 +137,7 @@ static data_set load_data(const char *folder, tutti_dsm *dsm)
 
     /* On a card this copies the images once. On the CPU it copies nothing. */
     check(tutti_dsm_view_open(dsm, images, bytes, TUTTI_READ, device, NULL, &data.images));
+    check(tutti_dsm_view_open(dsm, labels, rows * sizeof(int), TUTTI_READ, home, NULL, &data.label_view));
     return data;
 }
 
@@ -171,14 +153,14 @@ typedef struct {
 typedef struct {
     const data_set *data;
     parameters weights;
-    float *hidden, *hidden_error, *scores; /* a row for each image of a shard */
+    float *hidden, *hidden_error, *scores, *losses, *ones; /* a row for each image of a shard */
 } network;
 
 static parameters parameters_create(const data_set *data)
 {
     parameters p = {.count = (data->pixels + 1) * HIDDEN + (HIDDEN + 1) * data->classes};
 
-    p.all = p.w1 = zeros(p.count + 1, sizeof(float));
+    p.all = p.w1 = floats(p.count + 1);
     p.b1 = p.w1 + data->pixels * HIDDEN;
     p.w2 = p.b1 + HIDDEN;
     p.b2 = p.w2 + HIDDEN * data->classes;
@@ -190,24 +172,33 @@ static network network_create(const data_set *data)
 {
     network net = {.data = data,
                    .weights = parameters_create(data),
-                   .hidden = zeros(BATCH, HIDDEN * sizeof(float)),
-                   .hidden_error = zeros(BATCH, HIDDEN * sizeof(float)),
-                   .scores = zeros(BATCH, data->classes * sizeof(float))};
+                   .hidden = floats(BATCH * HIDDEN),
+                   .hidden_error = floats(BATCH * HIDDEN),
+                   .scores = floats(BATCH * data->classes),
+                   .losses = floats(BATCH),
+                   .ones = floats(BATCH)};
+    float *first = zeros(net.weights.count, sizeof *first), *w2 = first + (net.weights.w2 - net.weights.all),
+          ones[BATCH];
     uint64_t seed = 2;
 
     for (size_t i = 0; i < data->pixels * HIDDEN; i++)
-        net.weights.w1[i] = (float)((2 * random_fraction(&seed) - 1) / IMAGE_LENGTH);
+        first[i] = (float)((2 * random_fraction(&seed) - 1) / IMAGE_LENGTH);
     for (size_t i = 0; i < HIDDEN * data->classes; i++)
-        net.weights.w2[i] = (float)((2 * random_fraction(&seed) - 1) / sqrt(HIDDEN));
+        w2[i] = (float)((2 * random_fraction(&seed) - 1) / sqrt(HIDDEN));
+    for (size_t i = 0; i < BATCH; i++)
+        ones[i] = 1;
+    copy(net.weights.all, first, net.weights.count);
+    copy(net.ones, ones, BATCH);
+    free(first);
     return net;
 }
 
 static void network_destroy(network *net)
 {
-    free(net->weights.all);
-    free(net->hidden);
-    free(net->hidden_error);
-    free(net->scores);
+    float *all[] = {net->weights.all, net->hidden, net->hidden_error, net->scores, net->losses, net->ones};
+
+    for (size_t i = 0; i < sizeof all / sizeof *all; i++)
+        tutti_free(all[i]);
 }
 
 /* c = op(a) op(b) on this rank's device, where c is m by n. Each matrix may be in host or device memory. */
@@ -221,15 +212,7 @@ static void multiply(size_t m, size_t n, size_t k, const float *a, tutti_trans t
     args.b = b;
     args.trans_b = trans_b;
     args.c = c;
-    check(tutti_gemm(&args, &device, 1, NULL));
-}
-
-static void add_to_rows(float *matrix, size_t rows, size_t columns, const float *bias)
-{
-    for (size_t r = 0; r < rows; r++) {
-        for (size_t c = 0; c < columns; c++)
-            matrix[r * columns + c] += bias[c];
-    }
+    check(tutti_gemm(&args, &device, 1, stream));
 }
 
 /* Scores `count` images, from row `first` on. */
@@ -240,67 +223,28 @@ static void forward(network *net, size_t first, size_t count)
     const parameters *w = &net->weights;
 
     multiply(count, HIDDEN, pixels, images, TUTTI_NO_TRANS, w->w1, TUTTI_NO_TRANS, net->hidden);
-    add_to_rows(net->hidden, count, HIDDEN, w->b1);
-    for (size_t i = 0; i < count * HIDDEN; i++)
-        net->hidden[i] = net->hidden[i] > 0 ? net->hidden[i] : 0;
+    run_add_bias(net->hidden, w->b1, count, HIDDEN, 0);
     multiply(count, classes, HIDDEN, net->hidden, TUTTI_NO_TRANS, w->w2, TUTTI_NO_TRANS, net->scores);
-    add_to_rows(net->scores, count, classes, w->b2);
+    run_add_bias(net->scores, w->b2, count, classes, -INFINITY);
 }
 
-static size_t best_class(const float *scores, size_t classes)
-{
-    size_t best = 0;
-
-    for (size_t c = 1; c < classes; c++)
-        best = scores[c] > scores[best] ? c : best;
-    return best;
-}
-
-/* Returns one image's cross-entropy loss, and turns its scores into that loss's gradient. */
-static float softmax_loss(float *scores, size_t classes, int label)
-{
-    float top = scores[best_class(scores, classes)], shortfall = top - scores[label], sum = 0;
-
-    for (size_t c = 0; c < classes; c++) {
-        scores[c] = expf(scores[c] - top);
-        sum += scores[c];
-    }
-    for (size_t c = 0; c < classes; c++)
-        scores[c] /= sum;
-    scores[label] -= 1;
-    return logf(sum) + shortfall;
-}
-
-static void sum_rows(const float *matrix, size_t rows, size_t columns, float *sums)
-{
-    memset(sums, 0, columns * sizeof *sums);
-    for (size_t r = 0; r < rows; r++) {
-        for (size_t c = 0; c < columns; c++)
-            sums[c] += matrix[r * columns + c];
-    }
-}
-
-/* After forward: the loss and its gradient, summed over the same images. */
+/* After forward: the loss and its gradient, summed over the same images. A row of ones sums a matrix's rows.
+ */
 static void backward(network *net, size_t first, size_t count, const parameters *gradient)
 {
     size_t pixels = net->data->pixels, classes = net->data->classes;
     const float *images = (const float *)net->data->images + first * pixels;
     float *error = net->scores;
 
-    *gradient->loss = 0;
-    for (size_t i = 0; i < count; i++)
-        *gradient->loss += softmax_loss(error + i * classes, classes, net->data->labels[first + i]);
+    run_softmax_loss(error, (const int *)net->data->label_view + first, net->losses, count, classes);
+    multiply(1, 1, count, net->ones, TUTTI_NO_TRANS, net->losses, TUTTI_NO_TRANS, gradient->loss);
     multiply(HIDDEN, classes, count, net->hidden, TUTTI_TRANS, error, TUTTI_NO_TRANS, gradient->w2);
-    sum_rows(error, count, classes, gradient->b2);
+    multiply(1, classes, count, net->ones, TUTTI_NO_TRANS, error, TUTTI_NO_TRANS, gradient->b2);
 
     multiply(count, HIDDEN, classes, error, TUTTI_NO_TRANS, net->weights.w2, TUTTI_TRANS, net->hidden_error);
-    for (size_t i = 0; i < count * HIDDEN; i++) {
-        float passed = net->hidden_error[i];
-
-        net->hidden_error[i] = net->hidden[i] > 0 ? passed : 0;
-    }
+    run_gate_errors(net->hidden_error, net->hidden, count * HIDDEN);
     multiply(pixels, HIDDEN, count, images, TUTTI_TRANS, net->hidden_error, TUTTI_NO_TRANS, gradient->w1);
-    sum_rows(net->hidden_error, count, HIDDEN, gradient->b1);
+    multiply(1, HIDDEN, count, net->ones, TUTTI_NO_TRANS, net->hidden_error, TUTTI_NO_TRANS, gradient->b1);
 }
 
 /* ---- Step 3: training ---- */
@@ -323,15 +267,15 @@ static void batch_gradient(network *net, size_t start, size_t batch, const param
         inputs[i] = gradients[i].all;
     }
     if (own > 1)
-        check(tutti_reduce_local(inputs, own, sum, count, TUTTI_F32, TUTTI_SUM, NULL));
-    check(tutti_allreduce(sum, sum, count, TUTTI_F32, TUTTI_SUM, world, NULL));
+        check(tutti_reduce_local(inputs, own, sum, count, TUTTI_F32, TUTTI_SUM, stream));
+    check(tutti_allreduce(sum, sum, count, TUTTI_F32, TUTTI_SUM, world, stream));
 }
 
-/* Gradient descent with momentum, at a rate that falls to zero. */
+/* The rate falls to zero. */
 static void train(network *net, size_t steps, size_t own_shards)
 {
     size_t images = net->data->count[IDX_TRAIN], batch = images < BATCH ? images : BATCH, reported = 0;
-    float *weights = net->weights.all, *velocity = zeros(net->weights.count, sizeof *velocity);
+    float *weights = net->weights.all, *velocity = floats(net->weights.count), batch_loss;
     parameters *gradients = zeros(own_shards, sizeof *gradients);
     double loss = 0;
 
@@ -342,13 +286,9 @@ static void train(network *net, size_t steps, size_t own_shards)
         float rate = PEAK_RATE * (float)(steps - step) / (float)steps, per_image = 1 / (float)batch;
 
         batch_gradient(net, step * batch % (images - batch + 1), batch, gradients, own_shards);
-        for (size_t i = 0; i < net->weights.count; i++) {
-            velocity[i] =
-                MOMENTUM * velocity[i] + per_image * gradients[0].all[i] + WEIGHT_DECAY * weights[i];
-            weights[i] -= rate * velocity[i];
-        }
-
-        loss += *gradients[0].loss * per_image;
+        run_descend(weights, velocity, gradients[0].all, net->weights.count, per_image, rate);
+        copy(&batch_loss, gradients[0].loss, 1);
+        loss += batch_loss * per_image;
         if (rank == 0 && (step + 1) * REPORTS / steps > step * REPORTS / steps) {
             printf("step %4zu of %zu: loss %.4f\n", step + 1, steps, loss / (double)(step + 1 - reported));
             reported = step + 1;
@@ -356,27 +296,38 @@ static void train(network *net, size_t steps, size_t own_shards)
         }
     }
     for (size_t i = 0; i < own_shards; i++)
-        free(gradients[i].all);
+        tutti_free(gradients[i].all);
     free(gradients);
-    free(velocity);
+    tutti_free(velocity);
 }
 
 /* ---- Step 4: testing ---- */
+
+static size_t best_class(const float *scores, size_t classes)
+{
+    size_t best = 0;
+
+    for (size_t c = 1; c < classes; c++)
+        best = scores[c] > scores[best] ? c : best;
+    return best;
+}
 
 static double test_accuracy(network *net)
 {
     const data_set *data = net->data;
     size_t start = data->count[IDX_TRAIN], end = start + data->count[IDX_TEST];
+    float *scores = zeros(BATCH * data->classes, sizeof *scores);
     uint64_t right = 0;
 
     for (size_t first = start + rank * BATCH; first < end; first += ranks * BATCH) {
         size_t count = end - first < BATCH ? end - first : BATCH;
 
         forward(net, first, count);
+        copy(scores, net->scores, count * data->classes);
         for (size_t i = 0; i < count; i++)
-            right +=
-                (int)best_class(net->scores + i * data->classes, data->classes) == data->labels[first + i];
+            right += (int)best_class(scores + i * data->classes, data->classes) == data->labels[first + i];
     }
+    free(scores);
     check(tutti_allreduce(&right, &right, 1, TUTTI_U64, TUTTI_SUM, world, NULL));
     return (double)right / (double)data->count[IDX_TEST];
 }
@@ -433,6 +384,16 @@ static options parse_options(int argc, char **argv)
     return chosen;
 }
 
+static unsigned long checksum(const parameters *weights)
+{
+    float *here = zeros(weights->count, sizeof *here);
+
+    copy(here, weights->all, weights->count);
+    unsigned long sum = crc32_z(0, (const Bytef *)here, weights->count * sizeof *here);
+    free(here);
+    return sum;
+}
+
 static double seconds_now(void)
 {
     struct timespec now;
@@ -452,12 +413,12 @@ int main(int argc, char **argv)
     check(tutti_init(NULL, &world));
     rank = (size_t)tutti_comm_rank(world);
     ranks = (size_t)tutti_comm_size(world);
-    device = tutti_comm_device(world);
 
     options chosen = parse_options(argc, argv);
     tutti_device_info info = {.size = sizeof info};
     tutti_dsm *dsm;
 
+    device_start(tutti_comm_device(world));
     check(tutti_device_describe(device, &info));
     check(tutti_dsm_create(world, &dsm));
     data_set data = load_data(chosen.folder, dsm);
@@ -475,13 +436,14 @@ int main(int argc, char **argv)
     if (rank == 0) {
         printf("training time %.2f s\n", seconds);
         if (chosen.reproducible)
-            printf("weights checksum %08lx\n",
-                   crc32_z(0, (const Bytef *)net.weights.all, net.weights.count * sizeof(float)));
+            printf("weights checksum %08lx\n", checksum(&net.weights));
         printf("test accuracy %.4f\n", accuracy);
     }
 
     network_destroy(&net);
     check(tutti_dsm_view_close(dsm, data.images, NULL));
+    check(tutti_dsm_view_close(dsm, data.label_view, NULL));
+    tutti_stream_destroy(stream);
     check(tutti_dsm_destroy(dsm));
     check(tutti_comm_destroy(world));
     return 0;

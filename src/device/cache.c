@@ -172,3 +172,44 @@ void cache_unlock(int turn)
     fcntl(turn, F_OFD_SETLK, &(struct flock){.l_type = F_UNLCK});
     close(turn);
 }
+
+/* The path ends with a slash. */
+static bool can_fill(char *folder)
+{
+    make_folders(folder);
+    return access(folder, W_OK | X_OK) == 0;
+}
+
+static bool pocl_can_fill_its_own(void)
+{
+    const char *chosen = getenv("POCL_CACHE_DIR"), *base = getenv("XDG_CACHE_HOME"), *home = getenv("HOME");
+    char folder[PATH_MAX];
+
+    if (chosen)
+        return *chosen;
+    if (base && *base)
+        snprintf(folder, sizeof folder, "%s/pocl/kcache/", base);
+    else if (home && *home)
+        snprintf(folder, sizeof folder, "%s/.cache/pocl/kcache/", home);
+    else
+        return false;
+    return can_fill(folder);
+}
+
+void cache_shelter_pocl(void)
+{
+    const char *temporary = getenv("TMPDIR");
+    char folder[PATH_MAX];
+    struct stat facts;
+
+    if (pocl_can_fill_its_own())
+        return;
+    snprintf(folder, sizeof folder, "%s/tutti-pocl-%u", temporary && *temporary ? temporary : "/tmp",
+             geteuid());
+    mkdir(folder, 0700);
+
+    /* PoCL runs what it finds there, so nobody else may have had the folder. */
+    if (lstat(folder, &facts) == 0 && S_ISDIR(facts.st_mode) && facts.st_uid == geteuid() &&
+        !(facts.st_mode & 077))
+        setenv("POCL_CACHE_DIR", folder, 1);
+}

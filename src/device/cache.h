@@ -15,4 +15,8 @@ void cache_write(const char *recipe, const char *source, const void *binary, siz
 int cache_lock(const char *recipe, const char *source);
 void cache_unlock(int turn);
 
+/* PoCL has a cache of its own, and finds no device if it can't write there. In that case alone this sets
+ * POCL_CACHE_DIR to a folder that it can. To be called before OpenCL's drivers start. */
+void cache_shelter_pocl(void);
+
 #endif

@@ -85,3 +85,53 @@ check_training() {
     train 1 --data small --steps 31 --reproducible || fail "reproducible training"
     ! grep -qFf checksums out || fail "the checksum does not depend on the weights"
 }
+
+# has DEVICE: whether it is there and runs kernels.
+has() {
+    [ -f listed ] || "$bin/devices" >listed 2>err || fail "the list of devices"
+    grep -q "^$1 .*runs kernels" listed
+}
+
+# expect PATTERN: the last example's output.
+expect() {
+    grep -qE "$1" out || fail "the output lacks: $1"
+}
+
+# is_png FILE WIDTH HEIGHT
+is_png() {
+    { bytes 137 80 78 71 13 10 26 10 0 0 0 13 && printf IHDR && header 0 "$2" "$3" | tail -c 8; } | cmp -s -n 24 - "$1" ||
+        fail "$1 is no PNG of $2 x $3 pixels"
+}
+
+# on_one_device DEVICE WIDTH HEIGHT [WRAPPER...]: the examples that need no job.
+on_one_device() {
+    local device=$1 width=$2 height=$3 name
+    shift 3
+    "$@" "$bin/vecadd" "$device" $((width * height)) >out 2>err || fail "vecadd on $device"
+    expect "^$((width * height)) sums, 0 wrong"
+    "$@" "$bin/transpose" "$device" "$width" "$height" >out 2>err || fail "transpose on $device"
+    expect "^$width x $height elements in [0-9.]+ ms, 0 wrong"
+    for name in filter raytrace; do
+        [ -x "$bin/$name" ] || continue
+        rm -f $name.png
+        "$@" "$bin/$name" "$device" "$width" "$height" >out 2>err || fail "$name on $device"
+        is_png $name.png "$width" "$height"
+    done
+}
+
+# in_a_job RANKS WIDTH HEIGHT [WRAPPER...]: the others, on $devices.
+in_a_job() {
+    local ranks=$1 width=$2 height=$3
+    shift 3
+    job "$ranks" "$@" "$bin/dot" $((width * height)) || fail "dot on $devices"
+    expect "on $ranks ranks is -?[0-9]+, which is right"
+    job "$ranks" "$@" "$bin/sendrecv" $((ranks - 1)) 0 || fail "sendrecv on $devices"
+    expect "^rank 0 got 100000 numbers from rank $((ranks - 1)), 0 wrong"
+    job "$ranks" "$@" "$bin/two_comms" || fail "two_comms on $devices"
+    expect "^rank 1: $((ranks * (ranks + 1) / 2)) over all ranks and $((ranks / 2 * (ranks / 2 + 1))) over the odd ones, 0 wrong"
+    [ -x "$bin/julia" ] || return 0
+    rm -f julia.png
+    job "$ranks" "$@" "$bin/julia" "$width" "$height" || fail "julia on $devices"
+    expect "from $ranks ranks, 0 wrong"
+    is_png julia.png "$width" "$height"
+}

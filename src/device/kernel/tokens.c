@@ -5,7 +5,7 @@
 #include "base/error.h"
 #include "base/util.h"
 
-enum { MOST_TOKENS = 4 << 20 };
+enum { MOST_TOKENS = 1 << 20 };
 
 struct owned_text {
     owned_text *next;
@@ -125,8 +125,10 @@ char *tokens_reserve(token_list *list, size_t bytes)
 
 tutti_status tokens_status(const token_list *list)
 {
-    return list->failed ? error_set(TUTTI_ERR_MEMORY, "a kernel's source has more tokens than fit in memory")
-                        : TUTTI_OK;
+    return list->failed
+               ? error_set(TUTTI_ERR_MEMORY,
+                           "a kernel's source expands to more than %d tokens, or memory ran out", MOST_TOKENS)
+               : TUTTI_OK;
 }
 
 void tokens_free(token_list *list)

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "base/text.h"
+#include "device/cache.h"
 #include "device/kernel/kernel.h"
 #include "device/opencl/unit.h"
 
@@ -158,6 +159,7 @@ static tutti_status unit_discover(tutti_device **devices, int *count)
     int usable = 0;
 
     TRY(opencl_load());
+    cache_shelter_pocl();
     TRY(list_ids(ids, &listed));
     tutti_device *list = calloc(listed, sizeof *list);
     opencl_unit *units = calloc(listed, sizeof *units);
