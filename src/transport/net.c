@@ -151,7 +151,9 @@ static ucs_status_t message_came(void *argument, const void *header, size_t head
     }
     if (port->peers && !is_ours(port, &s))
         return UCS_OK;
-    letter *l = letter_write(port, &message, s, true);
+    /* A message that came twice would be kept for ever. */
+    bool repeated = port->peers && s.number - port->peers[s.from].received > INT32_MAX;
+    letter *l = repeated ? NULL : letter_write(port, &message, s, true);
     if (!l) {
         if (port->peers)
             port_lose(port, message.peer);

@@ -73,9 +73,10 @@ static ucs_status_t send_at_once(peer *p, const net_message *message, stamp s)
     memcpy(header, &s, sizeof s);
     if (message->header_bytes)
         memcpy(header + sizeof s, message->header, message->header_bytes);
-    return UCS_PTR_STATUS(ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header,
-                                              sizeof s + message->header_bytes, message->data,
-                                              message->data_bytes, &how));
+    ucs_status_ptr_t result =
+        ucx.ucp_am_send_nbx(p->endpoint, MESSAGE_ID, header, sizeof s + message->header_bytes, message->data,
+                            message->data_bytes, &how);
+    return UCS_PTR_STATUS(result);
 }
 
 static void hand_to_ucx(const peer *p, letter *l)

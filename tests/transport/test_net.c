@@ -101,7 +101,7 @@ static void messages_come_whole_and_in_order(void **state)
     await(&stations[1].received, COUNT);
     await(&unsent, 0);
     assert_int_equal(stations[1].damaged, 0);
-    assert_int_equal(stations[0].lost, 0);
+    assert_int_equal(stations[0].lost + stations[1].lost, 0);
 }
 
 static void another_key_is_not_heard(void **state)
