@@ -27,6 +27,11 @@ typedef uint4 pack;
 #define sum_of(p) (((p).x + (p).y) + ((p).z + (p).w))
 #endif
 
+/* An operand comes as a buffer and the bytes to skip in it. */
+#define INPUT(name) __global const number *name, ulong name##_offset
+#define OUTPUT(name) __global number *name, ulong name##_offset
+#define SKIP(name) name += name##_offset / BYTES
+
 bool is_aligned(__global const number *start)
 {
     return (size_t)start % 16 == 0;
@@ -49,10 +54,11 @@ void store(__global number *start, size_t index, pack value)
 
 /* In these three, an item takes one pack; the first few also take the numbers left over. */
 
-__kernel void add(__global const number *x, __global const number *y, __global number *sum, ulong count)
+__kernel void add(INPUT(x), INPUT(y), OUTPUT(sum), ulong count)
 {
     size_t i = get_global_id(0), rest = count / WIDTH * WIDTH + i;
 
+    SKIP(x), SKIP(y), SKIP(sum);
     if (i < count / WIDTH)
         store(sum, i, load(x, i, is_aligned(x)) + load(y, i, is_aligned(y)));
     if (rest < count)
@@ -61,20 +67,22 @@ __kernel void add(__global const number *x, __global const number *y, __global n
 
 #ifdef REAL
 
-__kernel void axpy(number alpha, __global const number *x, __global number *y, ulong count)
+__kernel void axpy(number alpha, INPUT(x), OUTPUT(y), ulong count)
 {
     size_t i = get_global_id(0), rest = count / WIDTH * WIDTH + i;
 
+    SKIP(x), SKIP(y);
     if (i < count / WIDTH)
         store(y, i, alpha * load(x, i, is_aligned(x)) + load(y, i, is_aligned(y)));
     if (rest < count)
         y[rest] = alpha * x[rest] + y[rest];
 }
 
-__kernel void scale(number alpha, __global number *x, ulong count)
+__kernel void scale(number alpha, OUTPUT(x), ulong count)
 {
     size_t i = get_global_id(0), rest = count / WIDTH * WIDTH + i;
 
+    SKIP(x);
     if (i < count / WIDTH)
         store(x, i, alpha * load(x, i, is_aligned(x)));
     if (rest < count)
@@ -115,8 +123,7 @@ number add_products(__global const number *x, __global const number *y, size_t f
 }
 
 /* Each item takes `each` of its group's packs: on a GPU in turn with its neighbours, on a CPU in one run. */
-__kernel void dot_parts(__global const number *x, __global const number *y, __global number *parts, ulong count,
-                        ulong each)
+__kernel void dot_parts(INPUT(x), INPUT(y), __global number *parts, ulong count, ulong each)
 {
     __local number values[GROUP];
     size_t item = get_local_id(0), base = get_group_id(0) * GROUP * each;
@@ -127,8 +134,9 @@ __kernel void dot_parts(__global const number *x, __global const number *y, __gl
     size_t first = base + item * each, step = 1;
 #endif
     size_t end = first + each * step < count / WIDTH ? first + each * step : count / WIDTH;
-    number sum = add_products(x, y, first, end, step, is_aligned(x) && is_aligned(y));
 
+    SKIP(x), SKIP(y);
+    number sum = add_products(x, y, first, end, step, is_aligned(x) && is_aligned(y));
     if (rest < count)
         sum += x[rest] * y[rest];
     sum = add_up(sum, values);
@@ -136,15 +144,16 @@ __kernel void dot_parts(__global const number *x, __global const number *y, __gl
         parts[get_group_id(0)] = sum;
 }
 
-__kernel void dot_total(__global const number *parts, __global number *total, uint count)
+__kernel void dot_total(__global const number *parts, OUTPUT(total), ulong count)
 {
     __local number values[GROUP];
     number sum = 0;
 
 #pragma unroll 8
-    for (uint i = (uint)get_local_id(0); i < count; i += GROUP)
+    for (uint i = (uint)get_local_id(0); i < (uint)count; i += GROUP)
         sum += parts[i];
     sum = add_up(sum, values);
+    SKIP(total);
     if (get_local_id(0) == 0)
         *total = sum;
 }
@@ -161,15 +170,16 @@ __kernel void dot_total(__global const number *parts, __global number *total, ui
 
 /* A group turns one tile over in local memory, so that both its loads and its stores run along rows. The spare
  * column spreads a column's numbers over the banks. */
-__kernel void transpose(__global const number *from, ulong from_stride, __global number *to, ulong to_stride,
-                        ulong rows, ulong columns, uint tiles_down)
+__kernel void transpose(INPUT(from), OUTPUT(to), ulong from_stride, ulong to_stride, ulong rows, ulong columns,
+                        ulong tiles_down)
 {
     __local number tile[TILE][TILE + 1];
     uint across = (uint)get_local_id(0) % ACROSS, down = (uint)get_local_id(0) / ACROSS;
     uint group = (uint)get_group_id(0);
-    ulong top = (ulong)(group % tiles_down) * TILE, left = (ulong)(group / tiles_down) * TILE;
+    ulong top = (ulong)(group % (uint)tiles_down) * TILE, left = (ulong)(group / (uint)tiles_down) * TILE;
     bool whole = top + TILE <= rows && left + TILE <= columns;
 
+    SKIP(from), SKIP(to);
     from += top * from_stride + left;
     to += left * to_stride + top;
     if (whole) {

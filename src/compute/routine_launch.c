@@ -6,8 +6,11 @@
 #include "device/builtin.h"
 #include "device/scratch.h"
 
+/* The numbers after the last whole pack need an item each. */
+enum { PACK_BYTES = 16, MOST_LEFT_OVER = 3, MOST_ARGUMENTS = 9 };
+
 /* A dot product is summed by at most MOST_PARTS groups, whose items take at least LEAST_PACKS packs each. */
-enum { PACK_BYTES = 16, MOST_PARTS = 8192, LEAST_PACKS = 4 };
+enum { MOST_PARTS = 8192, LEAST_PACKS = 4 };
 _Static_assert((MOST_PARTS + 1) * sizeof(double) <= SCRATCH_BYTES,
                "the parts and their total fit the scratch");
 
@@ -42,6 +45,32 @@ static tutti_status get_kernel(const routine_call *call, int which, const builti
     return builtin_build(slot, call->device, source, names[which], kernel);
 }
 
+typedef struct {
+    const tutti_device *device;
+    tutti_arg args[MOST_ARGUMENTS];
+    uint64_t numbers[MOST_ARGUMENTS];
+    size_t count;
+} argument_list;
+
+static void add_argument(argument_list *list, tutti_arg arg)
+{
+    list->args[list->count++] = arg;
+}
+
+static void add_number(argument_list *list, uint64_t number)
+{
+    list->numbers[list->count] = number;
+    add_argument(list, TUTTI_ARG_VALUE(list->numbers[list->count]));
+}
+
+static void add_operand(argument_list *list, const void *start)
+{
+    uint64_t offset;
+
+    add_argument(list, builtin_pointer(list->device, start, &offset));
+    add_number(list, offset);
+}
+
 static size_t packs_of(const routine_call *call)
 {
     return divide_up(call->operands[OPERAND_X].columns * dtype_table[call->dtype].bytes, PACK_BYTES);
@@ -49,39 +78,41 @@ static size_t packs_of(const routine_call *call)
 
 static tutti_status launch_map(const routine_call *call, const builtin_kernel *kernel, tutti_stream *stream)
 {
-    uint64_t count = call->operands[OPERAND_X].columns;
+    argument_list list = {.device = call->device};
     float narrow_alpha = (float)call->alpha;
-    tutti_arg args[OPERAND_COUNT + 1];
-    size_t used = 0;
 
     if (call->kind != ROUTINE_ADD)
-        args[used++] =
-            call->dtype == TUTTI_F32 ? TUTTI_ARG_VALUE(narrow_alpha) : TUTTI_ARG_VALUE(call->alpha);
+        add_argument(&list,
+                     call->dtype == TUTTI_F32 ? TUTTI_ARG_VALUE(narrow_alpha) : TUTTI_ARG_VALUE(call->alpha));
     for (int i = 0; i < OPERAND_COUNT; i++) {
         if (call->operands[i].name && (i != OPERAND_OUT || call->kind == ROUTINE_ADD))
-            args[used++] = TUTTI_ARG_POINTER(call->operands[i].start);
+            add_operand(&list, call->operands[i].start);
     }
-    args[used++] = TUTTI_ARG_VALUE(count);
-
-    /* There is an item for each number that is left over, too. */
-    return builtin_launch(kernel, divide_up(size_max(packs_of(call), 3), kernel->group), args, used, stream);
+    add_number(&list, call->operands[OPERAND_X].columns);
+    size_t groups = divide_up(size_max(packs_of(call), MOST_LEFT_OVER), kernel->group);
+    return builtin_launch(kernel, groups, list.args, list.count, stream);
 }
 
 static tutti_status sum_in_two_steps(const routine_call *call, const builtin_kernel *first,
                                      const builtin_kernel *second, char *parts, tutti_stream *stream)
 {
-    const routine_operand *x = &call->operands[OPERAND_X], *out = &call->operands[OPERAND_OUT];
-    uint64_t count = x->columns,
-             each = size_max(LEAST_PACKS, divide_up(packs_of(call), MOST_PARTS * first->group));
-    uint32_t groups =
-        (uint32_t)size_max(divide_up(packs_of(call), each * first->group), divide_up(3, first->group));
+    const routine_operand *out = &call->operands[OPERAND_OUT];
+    size_t each = size_max(LEAST_PACKS, divide_up(packs_of(call), MOST_PARTS * first->group));
+    size_t groups = divide_up(size_max(divide_up(packs_of(call), each), MOST_LEFT_OVER), first->group);
     char *total = device_reaches(call->device, out->home) ? out->start : parts + MOST_PARTS * sizeof(double);
-    tutti_arg first_args[] = {TUTTI_ARG_POINTER(x->start), TUTTI_ARG_POINTER(call->operands[OPERAND_Y].start),
-                              TUTTI_ARG_POINTER(parts), TUTTI_ARG_VALUE(count), TUTTI_ARG_VALUE(each)};
-    tutti_arg second_args[] = {TUTTI_ARG_POINTER(parts), TUTTI_ARG_POINTER(total), TUTTI_ARG_VALUE(groups)};
+    argument_list list = {.device = call->device};
 
-    TRY(builtin_launch(first, groups, first_args, ARRAY_LENGTH(first_args), stream));
-    TRY(builtin_launch(second, 1, second_args, ARRAY_LENGTH(second_args), stream));
+    add_operand(&list, call->operands[OPERAND_X].start);
+    add_operand(&list, call->operands[OPERAND_Y].start);
+    add_argument(&list, TUTTI_ARG_POINTER(parts));
+    add_number(&list, call->operands[OPERAND_X].columns);
+    add_number(&list, each);
+    TRY(builtin_launch(first, groups, list.args, list.count, stream));
+    list.count = 0;
+    add_argument(&list, TUTTI_ARG_POINTER(parts));
+    add_operand(&list, total);
+    add_number(&list, groups);
+    TRY(builtin_launch(second, 1, list.args, list.count, stream));
     return total == out->start ? TUTTI_OK
                                : tutti_memcpy(out->start, total, dtype_table[call->dtype].bytes, stream);
 }
@@ -102,18 +133,21 @@ static tutti_status launch_transpose(const routine_call *call, const builtin_ker
                                      tutti_stream *stream)
 {
     const routine_operand *from = &call->operands[OPERAND_X], *to = &call->operands[OPERAND_OUT];
-    uint64_t from_stride = from->stride, to_stride = to->stride, rows = from->rows, columns = from->columns;
-    size_t down = divide_up(rows, tile_side(call)), tiles = down * divide_up(columns, tile_side(call));
-    uint32_t tiles_down = (uint32_t)down;
-    tutti_arg args[] = {TUTTI_ARG_POINTER(from->start), TUTTI_ARG_VALUE(from_stride),
-                        TUTTI_ARG_POINTER(to->start),   TUTTI_ARG_VALUE(to_stride),
-                        TUTTI_ARG_VALUE(rows),          TUTTI_ARG_VALUE(columns),
-                        TUTTI_ARG_VALUE(tiles_down)};
+    size_t down = divide_up(from->rows, tile_side(call)),
+           tiles = down * divide_up(from->columns, tile_side(call));
+    argument_list list = {.device = call->device};
 
     if (tiles > INT32_MAX)
         return error_set(TUTTI_ERR_UNSUPPORTED, "%zu x %zu elements are more than 2^31 tiles", from->rows,
                          from->columns);
-    return builtin_launch(kernel, tiles, args, ARRAY_LENGTH(args), stream);
+    add_operand(&list, from->start);
+    add_operand(&list, to->start);
+    add_number(&list, from->stride);
+    add_number(&list, to->stride);
+    add_number(&list, from->rows);
+    add_number(&list, from->columns);
+    add_number(&list, down);
+    return builtin_launch(kernel, tiles, list.args, list.count, stream);
 }
 
 tutti_status routine_launch(const routine_call *call, tutti_stream *stream)

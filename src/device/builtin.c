@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "device/opencl/opencl.h"
 
 enum { USUAL_GROUP = 256 };
 
@@ -56,4 +57,14 @@ tutti_status builtin_build(builtin_slot *slot, tutti_device *device, tutti_sourc
         continue;
     *built = made;
     return TUTTI_OK;
+}
+
+tutti_arg builtin_pointer(const tutti_device *device, const void *pointer, uint64_t *offset)
+{
+    opencl_place place;
+
+    *offset = device->info.kind == TUTTI_DEVICE_OPENCL && opencl_place_find(device, pointer, &place)
+                  ? place.offset
+                  : 0;
+    return TUTTI_ARG_POINTER((const char *)pointer - *offset);
 }

@@ -24,6 +24,10 @@ const builtin_kernel *builtin_find(builtin_slot *slot, const tutti_device *devic
 tutti_status builtin_build(builtin_slot *slot, tutti_device *device, tutti_source source, const char *name,
                            const builtin_kernel **built);
 
+/* Splits a pointer into an argument and a number of bytes that the kernel adds to it. Given a pointer into
+ * the middle of a buffer, an OpenCL device would compile the source a second time. */
+tutti_arg builtin_pointer(const tutti_device *device, const void *pointer, uint64_t *offset);
+
 static inline tutti_status builtin_launch(const builtin_kernel *built, size_t groups, const tutti_arg *args,
                                           size_t arg_count, tutti_stream *stream)
 {

@@ -69,10 +69,13 @@ static bool suits(tutti_dtype dtype, tutti_op op)
     return opencl_reduction_suits(&(opencl_reduction){device, dtype, op, (void *[]){NULL}, 0, 1});
 }
 
-/* Each type is a compilation, which the sanitizers' builds mostly do without. */
+/* Each type is a compilation, which takes PoCL a second. So it gets one of each sort, and Oclgrind all. */
 static bool is_tried(tutti_dtype dtype)
 {
-    return JOB_SLOWDOWN == 1 || dtype == TUTTI_BF16;
+    if (device->info.is_gpu || dtype == TUTTI_BF16)
+        return true;
+    return JOB_SLOWDOWN == 1 &&
+           (dtype == TUTTI_I16 || dtype == TUTTI_F8E4M3 || dtype == TUTTI_F16 || dtype == TUTTI_COMPLEX_F64);
 }
 
 static void the_device_gives_the_canonical_bits(void **state)
@@ -177,6 +180,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(the_host_does_what_the_device_cannot),
     };
 
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 1);
     if (!test_open_opencl(&device)) {
         printf("skipped, for want of an OpenCL device: %s\n", tutti_last_error());
         return 77;

@@ -319,6 +319,7 @@ static int run_suite(void)
 
 int main(int argc, char **argv)
 {
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 1);
     brief = argc > 1 && !strcmp(argv[1], "brief");
     device = bare_device(0);
     if (brief)

@@ -46,12 +46,10 @@ static bool keeps_contract(const opencl_unit *unit, tutti_dtype dtype, tutti_op 
 
 bool opencl_reduction_suits(const opencl_reduction *job)
 {
-    const dtype_info *type = &dtype_table[job->dtype];
-    size_t alignment = type->family == FAMILY_COMPLEX ? type->bytes / 2 : type->bytes;
     const opencl_unit *unit = opencl_of(job->device);
 
     for (size_t i = 0; i <= job->inputs; i++) {
-        if ((uintptr_t)job->operands[i] % alignment)
+        if ((uintptr_t)job->operands[i] % dtype_table[job->dtype].bytes)
             return false;
     }
     return unit->has_compiler && keeps_contract(unit, job->dtype, job->op);
@@ -74,23 +72,13 @@ static tutti_status get_kernel(tutti_device *device, tutti_dtype dtype, const bu
     return builtin_build(&slots[dtype], device, source, "reduce", kernel);
 }
 
-/* A pointer into the middle of a buffer would have the source compiled a second time. */
-static tutti_arg split(const reduction_pass *pass, const char *pointer, uint64_t *offset)
-{
-    opencl_place place = {0};
-
-    opencl_place_find(pass->job->device, pointer, &place);
-    *offset = place.offset;
-    return TUTTI_ARG_POINTER(pointer - place.offset);
-}
-
 static tutti_status launch(const reduction_pass *pass, char *output, char *const *sources, int inputs,
                            int wide, int ranks)
 {
     uint64_t offsets[FAN], output_offset;
     uint32_t count = (uint32_t)pass->count, zero = 0;
     int op = (int)pass->job->op;
-    tutti_arg args[] = {split(pass, output, &output_offset),
+    tutti_arg args[] = {builtin_pointer(pass->job->device, output, &output_offset),
                         [FAN + 1] = TUTTI_ARG_VALUE(offsets),
                         TUTTI_ARG_VALUE(output_offset),
                         TUTTI_ARG_VALUE(count),
@@ -102,7 +90,7 @@ static tutti_status launch(const reduction_pass *pass, char *output, char *const
 
     /* The kernel may load from a place beyond the last input. */
     for (int i = 0; i < FAN; i++)
-        args[1 + i] = split(pass, sources[i < inputs ? i : 0], &offsets[i]);
+        args[1 + i] = builtin_pointer(pass->job->device, sources[i < inputs ? i : 0], &offsets[i]);
     return builtin_launch(pass->kernel, divide_up(count, pass->kernel->group), args, ARRAY_LENGTH(args),
                           pass->stream);
 }

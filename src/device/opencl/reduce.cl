@@ -20,11 +20,13 @@ enum { SUM, PROD, MIN, MAX, AVG, AND, OR, XOR };
 #elif defined(F64) || defined(COMPLEX_F64)
 #pragma OPENCL EXTENSION cl_khr_fp64 : enable
 typedef double real;
+typedef double2 real2;
 #define bits_of as_ulong
 #define real_of as_double
 #define FIXED_NAN 0x7ff8000000000000UL
 #else
 typedef float real;
+typedef float2 real2;
 #define bits_of as_uint
 #define real_of as_float
 #define FIXED_NAN 0x7fc00000U
@@ -97,27 +99,20 @@ real settle(real x, int op, int ranks)
 
 #if defined(COMPLEX_F32) || defined(COMPLEX_F64)
 
-typedef struct {
-    real re, im;
-} stored;
-typedef stored wide;
+typedef real2 stored;
+typedef real2 wide;
 
 wide combine(wide a, wide b, int op, uint zero)
 {
-    wide c = {a.re + b.re, a.im + b.im};
-
-    if (op == PROD) {
-        c.re = multiply(a.re, b.re, zero) - multiply(a.im, b.im, zero);
-        c.im = multiply(a.re, b.im, zero) + multiply(a.im, b.re, zero);
-    }
-    return c;
+    if (op != PROD)
+        return a + b;
+    return (wide)(multiply(a.x, b.x, zero) - multiply(a.y, b.y, zero),
+                  multiply(a.x, b.y, zero) + multiply(a.y, b.x, zero));
 }
 
 stored finish(wide x, int op, int ranks)
 {
-    stored y = {settle(x.re, op, ranks), settle(x.im, op, ranks)};
-
-    return y;
+    return (stored)(settle(x.x, op, ranks), settle(x.y, op, ranks));
 }
 
 #else

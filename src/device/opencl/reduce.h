@@ -13,7 +13,7 @@ typedef struct {
     size_t inputs, count;
 } opencl_reduction;
 
-/* False where the device's arithmetic would give other bits, or a buffer is not aligned to its numbers. */
+/* False where the device's arithmetic would give other bits, or a buffer is not aligned to its elements. */
 bool opencl_reduction_suits(const opencl_reduction *job);
 
 /* The stream is null or the device's. */
