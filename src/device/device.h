@@ -27,6 +27,7 @@ struct tutti_device {
     void *domain;           /* null, or what the devices that share its memory have in common */
     atomic_bool opened;     /* a device that is not wrapped stays open for the life of the process */
     bool wrapped;           /* a caller's, which Tutti lets go of with the last reference */
+    bool one_thread; /* its driver is not safe for threads, so the caller runs its streams' tasks */
     atomic_int references;
     device_listener *_Atomic listeners;
 };
@@ -105,7 +106,7 @@ void memory_release(tutti_device *device, void *pointer, size_t bytes);
 tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tutti_device *from_device,
                          size_t bytes);
 
-/* Whether the stream, which may be null, has a thread for the host's tasks. All but CUDA's have. */
+/* Whether the stream, which may be null, has a thread for the host's tasks. CUDA's have none. */
 bool stream_takes_tasks(const tutti_stream *stream);
 
 /* Queues `task` on such a stream. It runs even after earlier work failed; its failure becomes the stream's.

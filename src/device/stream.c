@@ -60,12 +60,12 @@ void *tutti_stream_native(tutti_stream *stream)
 
 bool stream_takes_tasks(const tutti_stream *stream)
 {
-    return stream && device_stream_ops(stream->device)->submit;
+    return stream && !stream->device->one_thread && device_stream_ops(stream->device)->submit;
 }
 
 tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)
 {
-    if (!stream_takes_tasks(stream))
+    if (!device_stream_ops(stream->device)->submit)
         return error_set(TUTTI_ERR_UNSUPPORTED, "this work needs a stream of the CPU, not of %s",
                          stream->device->info.name);
     return device_stream_ops(stream->device)->submit(stream, task, argument);

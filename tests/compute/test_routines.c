@@ -310,8 +310,7 @@ static int run_suite(void)
     };
 
     print_message("on %s\n", device->info.name);
-    if (!brief)
-        assert_ok(tutti_stream_create(device, &streams[1]));
+    assert_ok(tutti_stream_create(device, &streams[1]));
     int failures = cmocka_run_group_tests_name(device->info.name, tests, NULL, NULL);
     tutti_stream_destroy(streams[1]);
     return failures;

@@ -110,6 +110,7 @@ tutti_status unit_describe(tutti_device *device)
     unit->works_in_place =
         (unit->type & OCL_DEVICE_TYPE_CPU) && !info->is_gpu && ask_number(id, OCL_DEVICE_HOST_UNIFIED_MEMORY);
     unit->submits_when_ready = unit->works_in_place && !strcmp(info->platform, "Portable Computing Language");
+    device->one_thread = !strcmp(info->platform, "Oclgrind");
     return check_usable(device);
 }
 

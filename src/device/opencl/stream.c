@@ -277,8 +277,13 @@ static tutti_status queue_task(stream_state *state, host_task *job)
 tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)
 {
     stream_state *state = stream->state;
-    host_task *job = malloc(sizeof *job);
 
+    if (stream->device->one_thread) {
+        TRY(drain(stream->device, stream));
+        stream_fail(stream, task(argument));
+        return TUTTI_OK;
+    }
+    host_task *job = malloc(sizeof *job);
     if (!job)
         return error_no_memory("a stream's task");
     *job = (host_task){.stream = stream, .task = task, .argument = argument};
