@@ -184,6 +184,30 @@ static tutti_status queue(const local_reduction *original, tutti_stream *stream)
     return status;
 }
 
+static tutti_status dispatch(const local_reduction *job, tutti_stream *stream)
+{
+    opencl_reduction work;
+
+    return stream_takes_tasks(stream) && !suits_opencl(job, stream, &work) ? queue(job, stream)
+                                                                           : run(job, stream);
+}
+
+static tutti_status dispatch_holding(const local_reduction *job, tutti_stream *stream)
+{
+    size_t operands = (size_t)job->shape.inputs + 1, bytes = job->count * dtype_table[job->shape.dtype].bytes;
+    range_hold **holds = (range_hold **)calloc(operands, sizeof(void *));
+    tutti_status status = holds ? TUTTI_OK : error_no_memory("a reduction");
+
+    for (size_t i = 0; i < operands && !status; i++)
+        status = registry_hold(job->operands[i], bytes, i == 0, &holds[i]);
+    if (!status)
+        status = dispatch(job, stream);
+    for (size_t i = 0; holds && i < operands; i++)
+        registry_let_go(holds[i], stream);
+    free((void *)holds);
+    return status;
+}
+
 static tutti_status check_buffers(local_reduction *job, const tutti_stream *stream)
 {
     size_t bytes;
@@ -221,7 +245,6 @@ static tutti_status reduce_local(const void *const *inputs, size_t input_count, 
                                  local_reduction *job, tutti_stream *stream)
 {
     void *few[FEW_INPUTS + 1];
-    opencl_reduction work;
 
     TRY(op_check(job->shape.op, job->shape.dtype));
     TRY(simd_init());
@@ -241,8 +264,7 @@ static tutti_status reduce_local(const void *const *inputs, size_t input_count, 
     job->shape.inputs = job->shape.ranks = (int)input_count;
     tutti_status status = check_buffers(job, stream);
     if (!status)
-        status = stream_takes_tasks(stream) && !suits_opencl(job, stream, &work) ? queue(job, stream)
-                                                                                 : run(job, stream);
+        status = registry_guarded ? dispatch_holding(job, stream) : dispatch(job, stream);
     if (operands != few)
         free((void *)operands);
     job->operands = NULL;

@@ -66,10 +66,9 @@ static tutti_status locate(const routine_call *call, routine_operand *operand, s
     return TUTTI_OK;
 }
 
-static tutti_status check(routine_call *call, const tutti_stream *stream)
+static tutti_status check(routine_call *call, const tutti_stream *stream, size_t bytes[OPERAND_COUNT])
 {
     const routine_operand *out = &call->operands[OPERAND_OUT];
-    size_t bytes[OPERAND_COUNT] = {0};
 
     if (!call->device)
         return error_set(TUTTI_ERR_ARGUMENT, "the device is null");
@@ -143,19 +142,31 @@ static tutti_status queue_for_host(const routine_call *call, tutti_stream *strea
     return status;
 }
 
-static tutti_status run(routine_call *call, tutti_stream *stream)
+static tutti_status dispatch(const routine_call *call, tutti_stream *stream)
 {
-    const routine_operand *out = &call->operands[OPERAND_OUT];
-
-    TRY(check(call, stream));
-    if (!out->rows || !out->columns)
-        return TUTTI_OK;
     if (suits_kernel(call))
         return routine_launch(call, stream);
     if (stream_takes_tasks(stream))
         return queue_for_host(call, stream);
     TRY(stream_drain(call->device, stream));
     return routine_run_on_host(call);
+}
+
+static tutti_status run(routine_call *call, tutti_stream *stream)
+{
+    size_t bytes[OPERAND_COUNT] = {0};
+    range_hold *holds[OPERAND_COUNT] = {0};
+    tutti_status status = check(call, stream, bytes);
+
+    if (status || !bytes[OPERAND_OUT])
+        return status;
+    for (int i = 0; i < OPERAND_COUNT && !status; i++)
+        status = registry_hold(call->operands[i].start, bytes[i], i == OPERAND_OUT, &holds[i]);
+    if (!status)
+        status = dispatch(call, stream);
+    for (int i = 0; i < OPERAND_COUNT; i++)
+        registry_let_go(holds[i], stream);
+    return status;
 }
 
 static tutti_status run_as(const char *name, routine_call call, tutti_stream *stream)

@@ -27,7 +27,7 @@ struct tutti_device {
     void *domain;           /* null, or what the devices that share its memory have in common */
     atomic_bool opened;     /* a device that is not wrapped stays open for the life of the process */
     bool wrapped;           /* a caller's, which Tutti lets go of with the last reference */
-    bool one_thread; /* its driver is not safe for threads, so the caller runs its streams' tasks */
+    bool one_thread;        /* its driver is not safe for threads, so the caller runs its streams' tasks */
     atomic_int references;
     device_listener *_Atomic listeners;
 };
@@ -37,6 +37,7 @@ struct tutti_stream {
     void *native; /* a CUstream, a cl_command_queue, or the CPU back end's queue */
     void *state;  /* the back end's */
     bool borrowed;
+    atomic_bool exposed;      /* the program has the native stream, and may queue work of its own */
     atomic_bool follows_host; /* it was made to wait for a CPU stream; whoever finds it idle may clear this */
     struct scratch *scratch;  /* null until its work needs one */
     atomic_int references;

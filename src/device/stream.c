@@ -31,6 +31,7 @@ static tutti_status make_stream(const char *caller, tutti_device *device, void *
     made->device = device;
     made->native = native;
     made->borrowed = borrowed;
+    atomic_init(&made->exposed, borrowed);
     atomic_init(&made->references, 1);
     pthread_mutex_init(&made->lock, NULL);
     tutti_status status = device_stream_ops(device)->create(made);
@@ -55,7 +56,10 @@ tutti_status tutti_stream_wrap(tutti_device *device, void *native, tutti_stream 
 
 void *tutti_stream_native(tutti_stream *stream)
 {
-    return stream && stream->device->backend->streams ? stream->native : NULL;
+    if (!stream || !stream->device->backend->streams)
+        return NULL;
+    atomic_store_explicit(&stream->exposed, true, memory_order_relaxed);
+    return stream->native;
 }
 
 bool stream_takes_tasks(const tutti_stream *stream)

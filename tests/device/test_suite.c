@@ -256,11 +256,13 @@ static void free_does_not_wait_for_other_work(void **state)
     tutti_stream_destroy(stream);
 }
 
+/* NVIDIA's OpenCL has threads of its own that poll, even when it is idle. */
 static double processor_seconds(void)
 {
     struct timespec used;
 
-    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &used);
+    bool own_thread = device->info.kind == TUTTI_DEVICE_OPENCL && device->info.is_gpu;
+    clock_gettime(own_thread ? CLOCK_THREAD_CPUTIME_ID : CLOCK_PROCESS_CPUTIME_ID, &used);
     return (double)used.tv_sec + (double)used.tv_nsec * 1e-9;
 }
 

@@ -107,8 +107,8 @@ static tutti_status queue_for_device(tutti_stream *stream, const copy_end *to, c
     buffer_place_find(to->address, &target);
     buffer_place_find(from->address, &source);
     registry_entry *pin = to->device && from->device ? NULL : registry_pin((to->device ? from : to)->address);
-    ocl_result result =
-        enqueue(stream->native, &target, to->address, &source, from->address, bytes, pin ? &done : NULL);
+    ocl_result result = enqueue(opencl_queue(stream->device, stream), &target, to->address, &source,
+                                from->address, bytes, pin ? &done : NULL);
     if (!result)
         result = opencl_driver.flush(stream->native);
     if (done && opencl_driver.event_on(done, OCL_COMPLETE, unpin_when_done, pin) == OCL_SUCCESS)

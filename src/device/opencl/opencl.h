@@ -42,10 +42,7 @@ static inline opencl_unit *opencl_of(const tutti_device *device)
 
 /* Every queue runs in order. Whoever enqueues for a null stream also waits, with stream_drain(device, NULL).
  */
-static inline ocl_queue opencl_queue(const tutti_device *device, const tutti_stream *stream)
-{
-    return stream ? stream->native : opencl_of(device)->queue;
-}
+ocl_queue opencl_queue(const tutti_device *device, const tutti_stream *stream);
 
 /* `action` completes "can't ...". */
 static inline tutti_status opencl_status(const tutti_device *device, ocl_result result, const char *action)

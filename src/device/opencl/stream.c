@@ -11,7 +11,7 @@
 #define LEAST_GRACE 2e-4
 #define MOST_GRACE 2e-3
 
-/* The same for a marker that is known to wait for nothing but the driver's thread. */
+/* The same for a marker that seems to wait for nothing but the driver. */
 #define READY_GRACE 0.1
 
 typedef struct stream_state {
@@ -19,6 +19,7 @@ typedef struct stream_state {
     tutti_stream *helper; /* a CPU stream for those tasks; null until there is one */
     ocl_event probe;      /* the marker that the last query left unfinished, or null */
     double grace;
+    atomic_bool used; /* since it was last seen idle; only a hint of how long a query should wait */
     struct stream_state *next_retired;
 } stream_state;
 
@@ -33,6 +34,18 @@ typedef struct {
 /* States whose helper still had work when their borrowed stream was unwrapped. */
 static pthread_mutex_t retired_lock = PTHREAD_MUTEX_INITIALIZER;
 static stream_state *retired;
+
+static void note_use(const tutti_stream *stream, bool used)
+{
+    if (stream)
+        atomic_store_explicit(&((stream_state *)stream->state)->used, used, memory_order_relaxed);
+}
+
+ocl_queue opencl_queue(const tutti_device *device, const tutti_stream *stream)
+{
+    note_use(stream, true);
+    return stream ? stream->native : opencl_of(device)->queue;
+}
 
 /* OCL_COMPLETE, a positive state on the way there, or a failure. */
 static int state_of(ocl_event event)
@@ -169,6 +182,7 @@ static tutti_status drain(tutti_device *device, tutti_stream *stream)
 
     TRY(opencl_status(device, mark_queue(opencl_queue(device, stream), &marker), RUN_WORK));
     ocl_result result = unit_await(device, marker);
+    note_use(stream, false);
     opencl_driver.event_release(marker);
     return opencl_status(device, result, RUN_WORK);
 }
@@ -201,7 +215,9 @@ static int probe(const tutti_stream *stream, stream_state *state)
     ocl_result result = reached < 0 ? reached : mark_queue(stream->native, &state->probe);
     if (result)
         return result;
-    reached = poll_marker(state->probe, OCL_QUEUED, telling ? 0 : state->grace);
+    double grace = state->used || stream->exposed ? state->grace : READY_GRACE;
+    reached = poll_marker(state->probe, OCL_QUEUED, telling ? 0 : grace);
+    note_use(stream, reached > OCL_COMPLETE);
     if (telling && reached > OCL_COMPLETE && reached < OCL_QUEUED)
         return OCL_COMPLETE;
     state->grace = reached <= OCL_COMPLETE ? LEAST_GRACE : fmin(2 * state->grace, MOST_GRACE);
@@ -229,13 +245,13 @@ static tutti_status query(tutti_device *device, tutti_stream *stream, bool *idle
 /* The gate opens as complete whatever happened: a failed event would make the driver drop all later work. */
 static void finish_task(host_task *job)
 {
+    device_release(job->stream->device);
     if (job->turn)
         opencl_driver.event_release(job->turn);
     if (job->gate) {
         opencl_driver.event_set(job->gate, OCL_COMPLETE);
         opencl_driver.event_release(job->gate);
     }
-    device_release(job->stream->device);
     stream_release(job->stream);
     free(job);
 }
@@ -258,7 +274,7 @@ static tutti_status run_task(void *argument)
 static tutti_status queue_task(stream_state *state, host_task *job)
 {
     tutti_device *device = job->stream->device;
-    ocl_queue queue = job->stream->native;
+    ocl_queue queue = opencl_queue(device, job->stream);
     ocl_result result;
 
     if (!state->helper)
@@ -303,7 +319,7 @@ static tutti_status follow(tutti_stream *stream, stream_mark *mark)
 
     if (device_reaches(device, mark->device)) {
         ocl_event event = mark->native;
-        return opencl_status(device, opencl_driver.barrier(stream->native, 1, &event, NULL),
+        return opencl_status(device, opencl_driver.barrier(opencl_queue(device, stream), 1, &event, NULL),
                              "order two streams");
     }
     mark_retain(mark);
