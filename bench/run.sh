@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|hosts|card|routines|gemm|gemm_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|hosts|card|bus|routines|gemm|gemm_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -148,6 +148,11 @@ table_kernel_launch() {
     "$bin/bench_kernel_launch"
 }
 
+table_bus() {
+    "$bin/tutti" run -n 2 --devices cuda:0,cpu "$bin/bench_bus" pinned 8,16K,1M,256M
+    "$bin/tutti" run -n 2 --devices cuda:0,cpu "$bin/bench_bus" pageable 8,64K,1M,16M
+}
+
 table_card() {
     local ranks
     "$bin/tutti" run -n 2 --devices cuda:0 "$bin/bench_card" allreduce 8,32K,1000000,1M,16M,256M,1G
@@ -159,7 +164,7 @@ table_card() {
 if [ $# -eq 0 ]; then
     set -- allreduce crowded collectives bfloat16 launch kernel_launch failures hosts gemm
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
-        set -- "$@" card routines gemm_card
+        set -- "$@" card bus routines gemm_card
     fi
 fi
 for table; do

@@ -69,11 +69,12 @@ tutti_status conveyor_admit(conveyor *c, const conveyor_shape *shape, const requ
     if (chunk < c->admitted)
         return TUTTI_OK;
     c->admitted++;
+    tutti_event *copied = c->copied[chunk % shape->slots];
     for (size_t ahead = 0; ahead < shape->slots && chunk == 0; ahead++)
         TRY(fill_slot(c, shape, r, ch, ahead));
     if (chunk_count(shape) == 1)
         return TUTTI_OK;
-    TRY(tutti_event_wait(c->copied[chunk % shape->slots]));
+    TRY(tutti_event_wait(copied));
     /* An event is reached even if the copies before it failed. */
     int idle;
     return tutti_stream_query(c->bounce.stream, &idle);

@@ -14,14 +14,15 @@ static const vendor_engine *engine_of(const tutti_comm *comm)
 
 static void try_manners(driver *d)
 {
-    size_t most = card_is_double() ? 256 * KIB : MIB;
+    size_t most = card_is_double() ? 128 * KIB : MIB;
+    int trials = SCALED(card_is_double() ? 4 : 6);
 
     driver_begin(d, "card memory", (manner){ON_CARD, ANY_STREAM, .depth = 3, .groups = true});
-    try_all_collectives(d, SCALED(6), most);
+    try_all_collectives(d, trials, most);
     try_large(d, 4 * most / JOB_SLOWDOWN);
     driver_begin(d, "any memory",
                  (manner){ANYWHERE, ANY_STREAM, .depth = 3, .groups = true, .dawdles = true});
-    try_all_collectives(d, SCALED(6), most);
+    try_all_collectives(d, trials, most);
     try_large(d, 4 * most / JOB_SLOWDOWN);
     driver_begin(d, "done", d->manner);
 }

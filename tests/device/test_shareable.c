@@ -30,7 +30,7 @@ static bool increment_last_byte(const shareable_extent *extent)
 static void test_another_process_reaches_it_until_it_is_released(void **state)
 {
     static const size_t sizes[] = {1, 5 * MIB + 1};
-    shareable_extent extent, next;
+    shareable_extent extent = {0}, next = {0};
     char *memory, *later;
 
     (void)state;

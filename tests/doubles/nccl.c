@@ -63,7 +63,7 @@ struct ncclComm {
     _Atomic nccl_result error;
 };
 
-static _Thread_local kernel *group;
+static _Thread_local kernel group;
 static _Thread_local int group_depth;
 
 static bool has_fault(const char *name)
@@ -215,7 +215,7 @@ nccl_result ncclCommAbort(nccl_comm comm)
 nccl_result ncclGroupStart(void)
 {
     if (group_depth++ == 0)
-        group = double_copy_of(&(kernel){0}, sizeof *group);
+        group = (kernel){0};
     return NCCL_OK;
 }
 
@@ -224,14 +224,12 @@ nccl_result ncclGroupEnd(void)
     insist(group_depth > 0);
     if (--group_depth > 0)
         return NCCL_OK;
-    if (!group->comm || has_fault("refuse")) {
-        free(group);
+    if (!group.comm || has_fault("refuse"))
         return has_fault("refuse") ? INVALID_USAGE : NCCL_OK;
-    }
-    snprintf(group->fault, sizeof group->fault, "%s", getenv("DOUBLE_NCCL") ? getenv("DOUBLE_NCCL") : "");
-    group->comm->unlaunched = group;
-    group->comm->ready = false;
-    group->comm->polls = 0;
+    snprintf(group.fault, sizeof group.fault, "%s", getenv("DOUBLE_NCCL") ? getenv("DOUBLE_NCCL") : "");
+    group.comm->unlaunched = double_copy_of(&group, sizeof group);
+    group.comm->ready = false;
+    group.comm->polls = 0;
     return NCCL_BUSY;
 }
 
@@ -241,10 +239,10 @@ static nccl_result add(bool sends, const void *address, size_t bytes, int peer, 
 {
     ncclGroupStart();
     insist(comm->ready && !comm->error && comm->card == double_card());
-    insist(peer >= 0 && peer < comm->size && bytes > 0 && group->count < 2 * MOST_RANKS);
-    group->comm = comm;
-    group->stream = stream;
-    group->transfers[group->count++] =
+    insist(peer >= 0 && peer < comm->size && bytes > 0 && group.count < 2 * MOST_RANKS);
+    group.comm = comm;
+    group.stream = stream;
+    group.transfers[group.count++] =
         (transfer){.sends = sends, .peer = peer, .address = address, .bytes = bytes};
     return ncclGroupEnd();
 }
@@ -301,7 +299,7 @@ static nccl_result reduce(const void *send, void *recv, size_t count, unsigned t
         if (peer != comm->rank && takes)
             add(false, NULL, bytes, peer, comm, stream);
     }
-    group->reduction = (__typeof__(group->reduction)){
+    group.reduction = (__typeof__(group.reduction)){
         send, takes ? recv : NULL, count, (size_t)comm->rank * stride, dtypes[type], ops[op]};
     return ncclGroupEnd();
 }
