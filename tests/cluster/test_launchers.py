@@ -9,6 +9,8 @@ from cluster import BUILD, RANK, RIG, SANITIZED, TUTTI, Case, Process, main, rep
 
 HERE = Path(__file__).resolve().parent
 OPEN_MPI = ["mpirun.openmpi", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+# libpmix leaks a few bytes of its own.
+OPEN_MPI += ["-x", "LSAN_OPTIONS=detect_leaks=0"]
 MPICH = ["mpirun.mpich"]
 
 
