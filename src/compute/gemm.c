@@ -1,18 +1,15 @@
-/* Chooses the devices that take part in a product, and whether it is made whole or in tiles. */
+/* Chooses the devices that take part in a product, and the thread that drives them. */
 #include "compute/gemm.h"
+
+#include <stdlib.h>
+#include <string.h>
 
 #include "base/util.h"
 #include "compute/engine.h"
 #include "compute/speed.h"
 #include "compute/spread.h"
-#include "compute/transfer.h"
+#include "compute/whole.h"
 #include "device/device.h"
-#include "dsm/pool.h"
-
-enum { WORKSPACE = MATRIX_COUNT, BUFFER_COUNT };
-
-/* Smaller copies are over before a pipeline could hide them. */
-#define MOST_WHOLE_BYTES (32 * MIB)
 
 /* A device must save more time than its thread and streams cost. And one that is many times slower than the
  * fastest takes more from it, in cores and in memory bandwidth, than it adds. */
@@ -22,104 +19,20 @@ enum { WORKSPACE = MATRIX_COUNT, BUFFER_COUNT };
 /* A shorter product is not cut up merely to show its progress. */
 #define LONG_SECONDS 0.5
 
-/* A product on one device in one step. */
 typedef struct {
-    product local;
-    size_t bytes[BUFFER_COUNT];
-    pool_buffer *buffers[BUFFER_COUNT];
-} whole;
+    product product;
+    gemm_options options;
+    bool measures; /* the lone member, whose slowness would bring others back into later calls */
+    spread_member *members;
+    size_t count;
+} call;
 
-/* Says whether the device should make the product whole. */
-static tutti_status plan_whole(whole *plan, tutti_device *device, bool *suits)
-{
-    size_t copied = 0, budget = device->info.memory_bytes / 2, most = device->info.allocation_bytes;
-
-    for (int i = 0; i < MATRIX_COUNT; i++)
-        copied += plan->bytes[i] =
-            size_min(engine_copy_bytes(device, &plan->local.matrices[i]), SIZE_MAX / 4);
-    plan->bytes[WORKSPACE] = engine_of(device)->workspace_bytes(&plan->local, device);
-    if (copied || plan->bytes[WORKSPACE] > MOST_WHOLE_BYTES)
-        TRY(tiling_budget(device, &budget));
-    *suits = copied <= MOST_WHOLE_BYTES && copied + plan->bytes[WORKSPACE] <= budget &&
-             (!most || plan->bytes[WORKSPACE] <= most);
-    return TUTTI_OK;
-}
-
-static tutti_status take_buffers(whole *plan, tutti_device *device, tutti_stream *stream)
-{
-    for (int i = 0; i < BUFFER_COUNT; i++) {
-        if (!plan->bytes[i])
-            continue;
-        TRY(pool_take(device, plan->bytes[i], stream, &plan->buffers[i]));
-        if (i != WORKSPACE)
-            plan->local.matrices[i] = matrix_moved(&plan->local.matrices[i], plan->buffers[i]->data, device);
-    }
-    return TUTTI_OK;
-}
-
-static void unpin(void *pin, bool sound)
-{
-    (void)sound;
-    registry_unpin(pin);
-}
-
-/* Keeps tutti_free from taking the matrix before a device's stream has copied it. */
-static tutti_status copy_guarded(const matrix *to, const matrix *from, const matrix *given,
-                                 tutti_stream *stream)
-{
-    TRY(matrix_copy(to, from, stream));
-    registry_entry *pin = stream && stream->device != device_cpu() ? registry_pin(given->data) : NULL;
-    return pin ? stream_call(stream, unpin, pin) : TUTTI_OK;
-}
-
-static tutti_status run_whole(const whole *plan, const product *given, tutti_device *device,
-                              tutti_stream *stream)
-{
-    const matrix *local = plan->local.matrices, *x = given->matrices;
-    pool_buffer *workspace = plan->buffers[WORKSPACE];
-
-    for (int i = 0; i < MATRIX_COUNT; i++) {
-        if (plan->buffers[i] && (i != MATRIX_C || given->reads_c))
-            TRY(copy_guarded(&local[i], &x[i], &x[i], stream));
-    }
-    TRY(engine_of(device)->multiply(&plan->local, workspace ? workspace->data : NULL, device, stream));
-    return plan->buffers[MATRIX_C] ? copy_guarded(&x[MATRIX_C], &local[MATRIX_C], &x[MATRIX_C], stream)
-                                   : TUTTI_OK;
-}
-
-/* Leaves `done` false for a product that needs tiles. */
-static tutti_status try_whole(const product *p, tutti_device *device, tutti_stream *stream, bool *done)
-{
-    whole plan = {.local = *p};
-
-    TRY(plan_whole(&plan, device, done));
-    if (!*done)
-        return TUTTI_OK;
-    tutti_status status = take_buffers(&plan, device, stream);
-    *done = status != TUTTI_ERR_MEMORY;
-    if (!status)
-        status = run_whole(&plan, p, device, stream);
-    for (int i = 0; i < BUFFER_COUNT; i++) {
-        /* The host makes a copy from another device, and freeing its buffer would wait for that. */
-        bool by_host = stream && i != WORKSPACE && p->matrices[i].memory;
-        (by_host ? pool_give : engine_give)(plan.buffers[i], stream);
-    }
-    return *done ? status : TUTTI_OK;
-}
-
-static tutti_status run_alone(const product *p, const spread_member *member, const gemm_options *options,
-                              tutti_stream *stream)
-{
-    bool done = false, watched = options->progress.report && speed_estimate(member->device, p) > LONG_SECONDS;
-
-    if (!options->tile_side && !watched && (!stream || stream->device == member->device))
-        TRY(try_whole(p, member->device, stream, &done));
-    if (!done)
-        return spread_run(p, member, 1, options, stream);
-    if (member->share)
-        *member->share = 1;
-    return TUTTI_OK;
-}
+/* A call that outlives its caller, and keeps its matrices and devices from being freed. */
+typedef struct {
+    call work;
+    registry_entry *pins[MATRIX_COUNT];
+    spread_member members[];
+} queued_call;
 
 /* Moves those that are worth their place to the front, and returns their number. */
 static size_t choose_members(spread_member *members, size_t count)
@@ -139,24 +52,131 @@ static size_t choose_members(spread_member *members, size_t count)
     return chosen;
 }
 
-static tutti_status run_on_many(const product *p, tutti_device *const *devices, size_t count, double *shares,
-                                const gemm_options *options, tutti_stream *stream)
+static tutti_status try_whole(const call *work, tutti_stream *stream, bool *done)
 {
-    spread_member members[GEMM_MOST_DEVICES];
+    const spread_member *member = work->members;
+    const gemm_options *options = &work->options;
 
-    for (size_t i = 0; i < count; i++)
-        members[i] = (spread_member){devices[i], speed_estimate(devices[i], p), shares ? &shares[i] : NULL};
-    if (!options->tile_side)
-        count = choose_members(members, count);
-    if (count > 1)
-        return spread_run(p, members, count, options, stream);
-
-    /* If the device is slower than it was thought to be, the others get their turn in a later call. */
-    double start = clock_now();
-    TRY(run_alone(p, members, options, stream));
-    if (!stream)
-        speed_note(members[0].device, p, (double)(p->m * p->n), clock_now() - start);
+    *done = false;
+    if (work->count > 1 || options->tile_side ||
+        (options->progress.report && speed_estimate(member->device, &work->product) > LONG_SECONDS))
+        return TUTTI_OK;
+    TRY(whole_try(&work->product, member->device, stream, done));
+    if (*done && member->share)
+        *member->share = 1;
     return TUTTI_OK;
+}
+
+static tutti_status run(const call *work, tutti_stream *stream)
+{
+    const product *p = &work->product;
+    double start = work->measures ? clock_now() : 0;
+    bool done;
+
+    TRY(try_whole(work, stream, &done));
+    if (!done)
+        TRY(spread_run(p, work->members, work->count, &work->options, stream));
+    if (work->measures && !stream)
+        speed_note(work->members->device, p, (double)(p->m * p->n), clock_now() - start);
+    return TUTTI_OK;
+}
+
+static tutti_status hold_call(const call *work, queued_call **held)
+{
+    queued_call *copy = malloc(sizeof *copy + work->count * sizeof(spread_member));
+
+    if (!copy)
+        return error_no_memory("a queued product");
+    copy->work = *work;
+    copy->work.members = memcpy(copy->members, work->members, work->count * sizeof(spread_member));
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        copy->pins[i] = registry_pin(work->product.matrices[i].data);
+    for (size_t i = 0; i < work->count; i++)
+        device_retain(work->members[i].device);
+    *held = copy;
+    return TUTTI_OK;
+}
+
+static void release_call(void *argument, bool sound)
+{
+    queued_call *held = argument;
+
+    (void)sound;
+    for (size_t i = 0; i < held->work.count; i++)
+        device_release(held->members[i].device);
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        registry_unpin(held->pins[i]);
+    free(held);
+}
+
+static tutti_status name_failure(tutti_status status)
+{
+    return status ? error_set(status, "tutti_gemm: %s", tutti_last_error()) : TUTTI_OK;
+}
+
+static tutti_status run_queued(void *argument)
+{
+    queued_call *held = argument;
+    tutti_status status = run(&held->work, NULL);
+
+    release_call(held, true);
+    return name_failure(status);
+}
+
+static tutti_status run_in_background(const call *work, tutti_stream *stream)
+{
+    bool calls_driver = false;
+    queued_call *held;
+
+    for (size_t i = 0; i < work->count; i++)
+        calls_driver |= work->members[i].device != device_cpu();
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        calls_driver |= work->product.matrices[i].memory != NULL;
+    TRY(hold_call(work, &held));
+    tutti_status status = stream_submit(stream, run_queued, held);
+    if (status)
+        release_call(held, false);
+    else if (calls_driver)
+        stream_note_driver_call(stream);
+    return status;
+}
+
+/* Freeing the card's own memory waits for its queued work. Other memory of Tutti's needs pins. */
+static tutti_status run_on_card(const call *work, tutti_stream *stream)
+{
+    bool needs_pins = false;
+    address_range range;
+    queued_call *held;
+
+    for (int i = 0; i < MATRIX_COUNT; i++) {
+        const matrix *x = &work->product.matrices[i];
+        needs_pins |= x->memory != stream->device && registry_find(x->data, &range);
+    }
+    if (!needs_pins)
+        return run(work, stream);
+    TRY(hold_call(work, &held));
+    tutti_status status = run(work, stream), released = stream_call(stream, release_call, held);
+    return status ? status : released;
+}
+
+static tutti_status run_on_stream(const call *work, tutti_stream *stream)
+{
+    bool own = work->count == 1 && work->members->device == stream->device && !work->options.progress.report;
+    bool done = false;
+
+    /* A card's stream can't be held for a thread that calls the driver: the program's next cudaFree would
+     * lock that thread out for ever. So work that needs a thread is done now. */
+    if (!stream_takes_tasks(stream)) {
+        if (own)
+            return run_on_card(work, stream);
+        TRY(stream_drain(stream->device, stream));
+        return run(work, NULL);
+    }
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        own = own && !engine_copy_bytes(stream->device, &work->product.matrices[i]);
+    if (own)
+        TRY(try_whole(work, stream, &done));
+    return done ? TUTTI_OK : run_in_background(work, stream);
 }
 
 static tutti_status check_devices(tutti_device *const *devices, size_t count, tutti_stream *stream)
@@ -194,31 +214,37 @@ static tutti_status await_default_streams(const product *p, tutti_device *const 
 tutti_status gemm_run(const tutti_gemm_args *args, tutti_device *const *devices, size_t device_count,
                       const gemm_options *options, tutti_stream *stream)
 {
+    spread_member members[GEMM_MOST_DEVICES];
+    call work = {.options = *options, .members = members, .count = device_count};
+    const product *p = &work.product;
     double *shares;
-    product p;
 
     TRY(check_devices(devices, device_count, stream));
     if (!atomic_load_explicit(&device_foreign_memory, memory_order_relaxed))
         device_notice_drivers();
-    TRY(product_from_args(args, &p, &shares));
+    TRY(product_from_args(args, &work.product, &shares));
     TRY(check_host_memory("shares", shares, device_count * sizeof *shares));
-    for (size_t i = 0; p.m && i < device_count; i++)
-        TRY(engine_check(devices[i], p.matrices[MATRIX_A].dtype));
+    for (size_t i = 0; p->m && i < device_count; i++)
+        TRY(engine_check(devices[i], p->matrices[MATRIX_A].dtype));
     for (size_t i = 0; shares && i < device_count; i++)
         shares[i] = 0;
-    if (!p.m)
+    if (!p->m)
         return TUTTI_OK;
-    if (!stream)
-        TRY(await_default_streams(&p, devices, device_count));
-    if (device_count > 1)
-        return run_on_many(&p, devices, device_count, shares, options, stream);
-    return run_alone(&p, &(spread_member){devices[0], 1, shares}, options, stream);
+    for (size_t i = 0; i < device_count; i++)
+        members[i] = (spread_member){devices[i], device_count > 1 ? speed_estimate(devices[i], p) : 1,
+                                     shares ? &shares[i] : NULL};
+    if (device_count > 1 && !options->tile_side) {
+        work.count = choose_members(members, device_count);
+        work.measures = work.count == 1;
+    }
+    if (stream)
+        return run_on_stream(&work, stream);
+    TRY(await_default_streams(p, devices, device_count));
+    return run(&work, NULL);
 }
 
 tutti_status tutti_gemm(const tutti_gemm_args *args, tutti_device *const *devices, size_t device_count,
                         tutti_stream *stream)
 {
-    tutti_status status = gemm_run(args, devices, device_count, &(gemm_options){0}, stream);
-
-    return status ? error_set(status, "tutti_gemm: %s", tutti_last_error()) : TUTTI_OK;
+    return name_failure(gemm_run(args, devices, device_count, &(gemm_options){0}, stream));
 }

@@ -7,7 +7,7 @@
 #include "compute/kit.h"
 #include "compute/staging.h"
 #include "compute/transfer.h"
-#include "device/device.h"
+#include "device/backend.h"
 #include "dsm/pool.h"
 
 /* With two streams of loads, the CPU packs one block while the bus moves another. The copying streams'
@@ -23,8 +23,8 @@ typedef struct {
     pool_buffer *memory; /* null for a tile of C that is computed in place */
     matrix source;
     uint64_t last_use;
-    tutti_event *ready;            /* A and B: loaded. C: loaded, and later computed */
-    tutti_event *used[MOST_LANES]; /* A and B: by each lane. C: the first is its store */
+    stream_mark *ready;            /* A and B: loaded. C: loaded, and later computed */
+    stream_mark *used[MOST_LANES]; /* A and B: by each lane. C: the first is its store */
 } buffer;
 
 typedef struct {
@@ -46,12 +46,33 @@ struct pipeline {
     uint64_t uses;
 };
 
-/* A buffer from the pool is free only after the origin's work. */
-static tutti_status follow_origin(pipeline *line)
+/* Where the keeper takes part, a stream of another kind of device may wait for the mark. */
+static tutti_status mark(const pipeline *line, stream_mark **point, tutti_stream *stream)
 {
-    for (size_t i = 0; line->spec.origin && i < STREAM_COUNT; i++) {
+    return mark_renew(stream->device, stream, !line->spec.keeper, point);
+}
+
+static tutti_status await(tutti_stream *stream, stream_mark *point)
+{
+    return point ? device_stream_ops(stream->device)->follow(stream, point) : TUTTI_OK;
+}
+
+static tutti_status order(const pipeline *line, tutti_stream *later, tutti_stream *earlier)
+{
+    stream_mark *point = NULL;
+
+    TRY(mark(line, &point, earlier));
+    tutti_status status = await(later, point);
+    mark_release(point);
+    return status;
+}
+
+/* A buffer from the pool is free only after the origin's work. */
+static tutti_status follow_origin(pipeline *line, size_t stream_count)
+{
+    for (size_t i = 0; line->spec.origin && i < stream_count; i++) {
         if (line->streams[i])
-            TRY(tutti_stream_after(line->streams[i], line->spec.origin));
+            TRY(order(line, line->streams[i], line->spec.origin));
     }
     return TUTTI_OK;
 }
@@ -65,20 +86,6 @@ static tutti_status add_buffer(pipeline *line, int which)
         TRY(pool_take(line->spec.device, bytes, line->spec.origin, &own->buffers[own->count].memory));
     own->count++;
     return TUTTI_OK;
-}
-
-/* An event belongs to one device, and the keeper's may differ from the pipeline's. */
-static tutti_status mark(tutti_event **event, tutti_stream *stream)
-{
-    tutti_event_destroy(*event);
-    *event = NULL;
-    TRY(tutti_event_create(stream->device, event));
-    return tutti_event_record(*event, stream);
-}
-
-static tutti_status await(tutti_stream *stream, tutti_event *event)
-{
-    return event ? tutti_stream_wait_event(stream, event) : TUTTI_OK;
 }
 
 static tutti_stream *copier(const pipeline *line, int which, size_t slot)
@@ -112,7 +119,7 @@ static tutti_status load(pipeline *line, int which, buffer *room, const matrix *
 
     /* The other stream may be loading an earlier part, which the mark must cover too. */
     TRY(await(stream, line->stages && to->data != room->memory->data ? room->ready : NULL));
-    return mark(&room->ready, stream);
+    return mark(line, &room->ready, stream);
 }
 
 /* The buffer for a block that is not cached: an unused one, a new one, or the one that was used longest ago.
@@ -135,7 +142,7 @@ static tutti_status make_room(pipeline *line, int which, buffer **room)
     }
     TRY(status);
     *room = &own->buffers[own->count - 1];
-    return follow_origin(line);
+    return follow_origin(line, LOADS);
 }
 
 /* A room that is `empty` has yet to be loaded. */
@@ -186,7 +193,7 @@ static tutti_status run_step(pipeline *line, const product *step, size_t slice, 
     } while (done < step->k);
     for (int i = 0; i < MATRIX_C; i++) {
         if (rooms[i])
-            TRY(mark(&rooms[i]->used[lane], stream));
+            TRY(mark(line, &rooms[i]->used[lane], stream));
     }
     return TUTTI_OK;
 }
@@ -211,10 +218,10 @@ tutti_status pipeline_begin(pipeline *line, piece part)
         TRY(run_step(line, &step, turn < SLICED_PIECES ? line->spec.held.slice : step.k, lane));
         done += step.k;
     } while (done < p->k);
-    return mark(&tile->ready, stream);
+    return mark_renew(stream->device, stream, !line->spec.paced, &tile->ready);
 }
 
-tutti_status pipeline_end(pipeline *line, bool waits, piece *ended)
+tutti_status pipeline_end(pipeline *line, piece *ended)
 {
     size_t turn = line->ended++ % C_BUFFERS;
     buffer *tile = &line->shelves[MATRIX_C].buffers[turn];
@@ -222,14 +229,14 @@ tutti_status pipeline_end(pipeline *line, bool waits, piece *ended)
     matrix computed = held_in(line, tile);
 
     *ended = line->pieces[turn];
-    if (waits)
-        TRY(tutti_event_wait(tile->ready));
+    if (line->spec.paced)
+        TRY(device_stream_ops(line->spec.device)->mark_wait(tile->ready));
     if (!tile->memory)
         return TUTTI_OK;
-    if (!waits)
+    if (!line->spec.paced)
         TRY(await(stream, tile->ready));
     TRY(copy(line, MATRIX_C, STORE, &tile->source, &computed));
-    return mark(&tile->used[0], stream);
+    return mark(line, &tile->used[0], stream);
 }
 
 static tutti_status fill_shelf(pipeline *line, int which)
@@ -272,7 +279,7 @@ static tutti_status equip(pipeline *line)
         else
             TRY(tutti_stream_create(spec->device, &line->streams[i]));
     }
-    return follow_origin(line);
+    return follow_origin(line, STREAM_COUNT);
 }
 
 tutti_status pipeline_open(const pipeline_spec *spec, pipeline **opened)
@@ -294,7 +301,7 @@ tutti_status pipeline_open(const pipeline_spec *spec, pipeline **opened)
 
 static tutti_status close_stream(const pipeline *line, tutti_stream *stream)
 {
-    if (line->spec.origin && !tutti_stream_after(line->spec.origin, stream))
+    if (line->spec.origin && !order(line, line->spec.origin, stream))
         return TUTTI_OK;
     tutti_status status = tutti_stream_wait(stream);
     if (!line->kit)
@@ -306,9 +313,9 @@ static void empty_shelf(shelf *own, tutti_stream *origin)
 {
     for (size_t i = 0; i < own->count; i++) {
         engine_give(own->buffers[i].memory, origin);
-        tutti_event_destroy(own->buffers[i].ready);
+        mark_release(own->buffers[i].ready);
         for (size_t lane = 0; lane < MOST_LANES; lane++)
-            tutti_event_destroy(own->buffers[i].used[lane]);
+            mark_release(own->buffers[i].used[lane]);
     }
     free(own->buffers);
 }

@@ -11,6 +11,7 @@ typedef struct {
     const product *product;
     tutti_device *device;
     footprint held;
+    bool paced; /* pipeline_end first waits until the piece has been computed */
 
     /* Null, or a CUDA stream of the device that the pipeline's work follows, and that then follows it. */
     tutti_stream *origin;
@@ -26,8 +27,8 @@ tutti_status pipeline_open(const pipeline_spec *spec, pipeline **opened);
 /* Queues a piece's loads and products. Fewer than C_BUFFERS pieces may be begun and not ended. */
 tutti_status pipeline_begin(pipeline *line, piece part);
 
-/* Queues the store of the oldest piece that was begun, if `waits` only once it has been computed. */
-tutti_status pipeline_end(pipeline *line, bool waits, piece *ended);
+/* Queues the store of the oldest piece that was begun. */
+tutti_status pipeline_end(pipeline *line, piece *ended);
 
 /* Without an origin, waits for all the work and returns its first failure. Ignores null. */
 tutti_status pipeline_close(pipeline *line);

@@ -6,9 +6,7 @@
 #include "base/util.h"
 #include "compute/pipeline.h"
 #include "compute/speed.h"
-#include "compute/transfer.h"
 #include "device/device.h"
-#include "dsm/order.h"
 
 /* A device loads one piece while it computes another. More would be promised to it too early. */
 enum { PIECES_AHEAD = C_BUFFERS - 1 };
@@ -29,7 +27,6 @@ struct spread {
     tiling tiles;
     progress_hook progress;
     bool kept[MATRIX_COUNT];
-    registry_entry *pins[MATRIX_COUNT];
     tutti_stream *origin, *keeper;
     dealer *deal;
     size_t count;
@@ -57,6 +54,9 @@ static tutti_status open_pipeline(worker *self)
 
     for (int i = 0; i < MATRIX_COUNT; i++)
         spec.kept[i] = job->kept[i];
+
+    /* A lone device's work is all queued at once, unless someone follows its progress. */
+    spec.paced = job->count > 1 || job->progress.report;
     spec.held = tiling_footprint(&job->tiles, &job->product, spec.device, job->kept, self->budget);
     tutti_status status = pipeline_open(&spec, &self->line);
     if (status == TUTTI_ERR_MEMORY)
@@ -87,12 +87,10 @@ static tutti_status open_pipelines(spread *job)
     return TUTTI_OK;
 }
 
-/* A lone device's work is all queued at once, unless someone follows its progress. */
 static tutti_status play(worker *self)
 {
     spread *job = self->job;
     size_t who = (size_t)(self - job->workers), begun = 0, ended = 0;
-    bool paced = job->count > 1 || job->progress.report;
     piece part;
 
     for (;;) {
@@ -101,7 +99,7 @@ static tutti_status play(worker *self)
             if (!begun++)
                 dealer_start_clock(job->deal, who);
         } else if (ended++ < begun) {
-            TRY(pipeline_end(self->line, paced, &part));
+            TRY(pipeline_end(self->line, &part));
             dealer_finish(job->deal, who, part);
         } else {
             return TUTTI_OK;
@@ -180,68 +178,6 @@ static tutti_status run(spread *job)
     return error_restore(&failure);
 }
 
-static void release(void *argument, bool sound)
-{
-    spread *job = argument;
-
-    (void)sound;
-    for (int i = 0; i < MATRIX_COUNT; i++)
-        registry_unpin(job->pins[i]);
-    for (size_t i = 0; i < job->count; i++)
-        device_release(job->workers[i].member.device);
-    free(job);
-}
-
-static tutti_status run_in_background(void *argument)
-{
-    spread *job = argument;
-    tutti_status status = run(job);
-
-    release(job, true);
-    return status ? error_set(status, "tutti_gemm: %s", tutti_last_error()) : TUTTI_OK;
-}
-
-static bool calls_driver(const spread *job)
-{
-    bool calls = false;
-
-    for (size_t i = 0; i < job->count; i++)
-        calls |= job->workers[i].member.device != device_cpu();
-    for (int i = 0; i < MATRIX_COUNT; i++)
-        calls |= job->product.matrices[i].memory != NULL;
-    return calls;
-}
-
-static tutti_status start_in_background(spread *job, tutti_stream *stream)
-{
-    tutti_status status = host_work_submit(stream, run_in_background, job, calls_driver(job));
-
-    if (status)
-        release(job, false);
-    return status;
-}
-
-/* Takes the job over. */
-static tutti_status start(spread *job, tutti_stream *stream)
-{
-    for (int i = 0; stream && i < MATRIX_COUNT; i++)
-        job->pins[i] = registry_pin(job->product.matrices[i].data);
-    for (size_t i = 0; i < job->count; i++)
-        device_retain(job->workers[i].member.device);
-    if (stream && stream_takes_tasks(stream))
-        return start_in_background(job, stream);
-
-    /* A card's stream can't be held for a thread that calls the driver: the program's next cudaFree would
-     * lock that thread out for ever. So work that needs a thread is done now. */
-    if (stream && job->count == 1 && job->workers[0].member.device == stream->device && !job->progress.report)
-        job->origin = stream;
-    tutti_status status = stream && !job->origin ? stream_drain(stream->device, stream) : TUTTI_OK;
-    if (!status)
-        status = run(job);
-    tutti_status released = stream_call(job->origin, release, job);
-    return status ? status : released;
-}
-
 tutti_status spread_run(const product *p, const spread_member *members, size_t count,
                         const gemm_options *options, tutti_stream *stream)
 {
@@ -250,7 +186,8 @@ tutti_status spread_run(const product *p, const spread_member *members, size_t c
 
     if (!job)
         return error_no_memory("a product");
-    *job = (spread){*p, tiling_choose(p, count, options->tile_side), options->progress, .count = count};
+    *job = (spread){*p, tiling_choose(p, count, options->tile_side), options->progress, .origin = stream,
+                    .count = count};
     choose_kept(job);
     for (size_t i = 0; i < count && !status; i++) {
         worker *self = &job->workers[i];
@@ -261,7 +198,7 @@ tutti_status spread_run(const product *p, const spread_member *members, size_t c
             status = tiling_fit(&job->tiles, p, members[i].device, job->kept, self->budget);
     }
     if (!status)
-        return start(job, stream);
+        status = run(job);
     free(job);
     return status;
 }

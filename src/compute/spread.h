@@ -11,7 +11,7 @@ typedef struct {
     double *share;  /* null, or where the fraction that it computed goes */
 } spread_member;
 
-/* The stream is null, or any device's. */
+/* The stream is null, or the CUDA stream of a lone device whose progress nobody follows. */
 tutti_status spread_run(const product *p, const spread_member *members, size_t count,
                         const gemm_options *options, tutti_stream *stream);
 

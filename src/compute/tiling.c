@@ -55,6 +55,8 @@ tiling tiling_choose(const product *p, size_t count, size_t most_side)
     tiles.depth = sums_at_once(p) ? p->k : even_part(p->k, depth);
     tiles.slice = sums_at_once(p) ? p->k : divide_up(depth, most_side ? 2 : 2 * DEEPNESS);
 
+    tiles.last_width = SIZE_MAX;
+
     /* Devices share a tile by columns. With few of those, they need more tiles. */
     while (count > 1 && tiles.height > LEAST_SHARED_HEIGHT &&
            divide_up(p->m, tiles.height) * p->n < 512 * count)

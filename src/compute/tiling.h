@@ -12,6 +12,8 @@ enum { C_BUFFERS = 3, LEAST_BLOCKS = 2 };
  * take only `slice` terms at a time, so that it need not wait for whole blocks. */
 typedef struct {
     size_t height, width, depth, slice;
+    size_t last_width; /* a lone device gets its last tile in halves down to this, since nothing hides that
+                          store */
 } tiling;
 
 /* What one device holds. The sizes are 0 for a matrix that it uses in place. */

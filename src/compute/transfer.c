@@ -127,15 +127,6 @@ static tutti_status copy_now(const matrix *to, const matrix *from)
     return status;
 }
 
-tutti_status host_work_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument,
-                              bool calls_driver)
-{
-    TRY(stream_submit(stream, task, argument));
-    if (calls_driver)
-        stream_note_driver_call(stream);
-    return TUTTI_OK;
-}
-
 typedef struct {
     matrix to, from;
     registry_entry *pins[2];
@@ -164,9 +155,11 @@ static tutti_status copy_by_host(const matrix *to, const matrix *from, tutti_str
     if (!job)
         return error_no_memory("a queued copy");
     *job = (queued_copy){*to, *from, {registry_pin(to->data), registry_pin(from->data)}};
-    tutti_status status = host_work_submit(stream, run_copy, job, to->memory || from->memory);
+    tutti_status status = stream_submit(stream, run_copy, job);
     if (status)
         free_copy(job);
+    else if (to->memory || from->memory)
+        stream_note_driver_call(stream);
     return status;
 }
 

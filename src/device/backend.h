@@ -76,6 +76,7 @@ typedef struct {
     tutti_device *device;
     void *native;
     atomic_int references;
+    bool orders_only; /* only streams of its back end wait for it, and nobody times it */
 } stream_mark;
 
 struct stream_ops {
@@ -119,6 +120,9 @@ tutti_status memory_register(tutti_device *device, void *start, size_t bytes);
 
 /* A stream's task that waits for a mark of any device, and releases it. */
 tutti_status mark_await_task(void *mark);
+
+/* Records a new mark on a stream, and releases the one that `*mark` held, which may be null. */
+tutti_status mark_renew(tutti_device *device, tutti_stream *stream, bool orders_only, stream_mark **mark);
 
 void mark_retain(stream_mark *mark);
 void mark_release(stream_mark *mark);

@@ -44,25 +44,27 @@ tutti_status tutti_event_create(tutti_device *device, tutti_event **event)
     return TUTTI_OK;
 }
 
+tutti_status mark_renew(tutti_device *device, tutti_stream *stream, bool orders_only, stream_mark **mark)
+{
+    stream_mark *made = calloc(1, sizeof *made);
+
+    if (!made)
+        return error_no_memory("an event");
+    made->device = device;
+    made->orders_only = orders_only;
+    atomic_init(&made->references, 1);
+    tutti_status status = device_stream_ops(device)->mark_record(made, stream);
+    mark_release(status ? made : *mark);
+    if (!status)
+        *mark = made;
+    return status;
+}
+
 static tutti_status record(tutti_event *event, tutti_stream *stream)
 {
-    const stream_ops *ops = device_stream_ops(event->device);
-
     if (event->mark && atomic_load_explicit(&event->mark->references, memory_order_acquire) == 1)
-        return ops->mark_record(event->mark, stream);
-    stream_mark *mark = calloc(1, sizeof *mark);
-    if (!mark)
-        return error_no_memory("an event");
-    mark->device = event->device;
-    atomic_init(&mark->references, 1);
-    tutti_status status = ops->mark_record(mark, stream);
-    if (status) {
-        mark_release(mark);
-        return status;
-    }
-    mark_release(event->mark);
-    event->mark = mark;
-    return TUTTI_OK;
+        return device_stream_ops(event->device)->mark_record(event->mark, stream);
+    return mark_renew(event->device, stream, false, &event->mark);
 }
 
 tutti_status tutti_event_record(tutti_event *event, tutti_stream *stream)

@@ -163,7 +163,7 @@ void queued_products_wait_their_turn(void **state)
 
 void queued_tiles_wait_their_turn(void **state)
 {
-    check_turn(*state, 16);
+    check_turn(*state, 20);
 }
 
 void run_tiled_trials(tutti_device *const *devices, size_t count, tutti_device *const *homes,

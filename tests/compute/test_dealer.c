@@ -33,7 +33,7 @@ static void a_lone_device_gets_whole_tiles_in_a_snake(void **state)
 {
     static const piece want[] = {{0, 0, 4, 3}, {0, 3, 4, 3}, {0, 6, 4, 1},
                                  {4, 6, 1, 1}, {4, 3, 1, 3}, {4, 0, 1, 3}};
-    dealer *deal = deal_out(5, 7, (tiling){.height = 4, .width = 3}, (double[]){1}, 1);
+    dealer *deal = deal_out(5, 7, (tiling){.height = 4, .width = 3, .last_width = 3}, (double[]){1}, 1);
     piece part;
 
     (void)state;

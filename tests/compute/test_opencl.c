@@ -73,7 +73,7 @@ static void nothing_keeps_a_wrapped_device(void **state)
 {
     (void)state;
     for (size_t i = 0; i < COUNT_OF(joined); i++)
-        assert_int_equal(joined[i]->references, 1);
+        assert_int_equal(joined[i]->references, joined[0] == joined[1] ? 2 : 1);
 }
 
 static int set_up(void **state)

@@ -136,7 +136,8 @@ static cu_result record_event(stream_mark *mark, cu_stream stream)
 {
     if (!mark->native) {
         cu_event event;
-        cu_result result = cuda_driver.event_create(&event, EVENT_SLEEPS);
+        /* The driver makes the caller wait once some dozens of events that can wake a thread are pending. */
+        cu_result result = cuda_driver.event_create(&event, mark->orders_only ? EVENT_UNTIMED : EVENT_SLEEPS);
         if (result)
             return result;
         mark->native = event;
