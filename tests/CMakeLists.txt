@@ -19,7 +19,10 @@ endfunction()
 set(test_properties SKIP_RETURN_CODE 77 TIMEOUT 600)
 
 # Kernels compile slowly, so all tests share them, and keep them out of the user's home.
-list(APPEND test_properties ENVIRONMENT XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+set(environment XDG_CACHE_HOME=${PROJECT_BINARY_DIR}/cache)
+# PoCL's LLVM replaces a thread's signal stack, which AddressSanitizer would then free as its own.
+set(leaks suppressions=${CMAKE_CURRENT_SOURCE_DIR}/support/leaks.txt:print_suppressions=0)
+list(APPEND test_properties ENVIRONMENT "${environment}\;LSAN_OPTIONS=${leaks}:use_sigaltstack=0")
 set_source_files_properties(device/kernel/rig.c PROPERTIES COMPILE_DEFINITIONS
                                                            TEST_SOURCES="${CMAKE_CURRENT_SOURCE_DIR}")
 
