@@ -10,16 +10,16 @@
 #include "output_file.h"
 #include "plan/fault.h"
 #include "plugin.h"
-#include "show/picture.h"
+#include "show/layout.h"
 #include "subject.h"
 #include "transport/arena.h"
 
-enum { USUAL_RANKS = 4 };
+enum { USUAL_RANKS = 4, FEW_LANES = 4 };
 enum { FORMAT_AUTO, FORMAT_HTML, FORMAT_SVG };
 
 typedef struct {
-    const char *what, *algorithm, *plugin, *layout, *output;
-    int ranks, root, format;
+    const char *what, *algorithm, *plugin, *layout, *output, *slice_text;
+    int ranks, root, format, slice;
     bool data_only;
     uint16_t hosts[MAX_RANKS];
 } show_flags;
@@ -38,6 +38,8 @@ static tutti_status read_flags(int argc, char **argv, show_flags *flags)
         {0, "format", "auto|html|svg", "auto, the default, takes svg for a file that ends in .svg",
          .choice = &flags->format},
         {0, "data-only", NULL, "leave out signals and waits", .flag = &flags->data_only},
+        {0, "slice", "N|all", "follow only input slice N (all; but a fault's, in a plan of many lanes)",
+         .string = &flags->slice_text},
     };
     const syntax form = {"COLLECTIVE|OPERATOR|FILE.xml [-a ALGORITHM] [-n N] [-o FILE] [FLAG...]",
                          "Checks a plan and draws it: a lane for each rank, arrows for transfers, and a "
@@ -50,6 +52,9 @@ static tutti_status read_flags(int argc, char **argv, show_flags *flags)
         return error_set(TUTTI_ERR_ARGUMENT,
                          "name a collective or a file, as in `tutti show allreduce -a ring`");
     flags->what = argv[1];
+    flags->slice = ALL_SLICES;
+    if (flags->slice_text && strcmp(flags->slice_text, "all") != 0)
+        TRY(parse_int("--slice", flags->slice_text, 0, STORY_MAX_SLICES, &flags->slice));
     if (!flags->output)
         flags->output = flags->format == FORMAT_SVG ? "plan.svg" : "plan.html";
 
@@ -108,6 +113,25 @@ static tutti_status judge(plan *p, story *told, text *verdict, bool *proven)
     return TUTTI_OK;
 }
 
+/* Among many lanes a fault's steps lie screens apart, and most lanes have nothing to do with it. */
+static tutti_status choose_slice(const show_flags *flags, const story *told, int *slice)
+{
+    const plan *p = told->plan;
+    int last_lane = 0, at_fault = ALL_SLICES;
+    bool found = flags->slice == ALL_SLICES;
+
+    for (uint32_t i = 0; i < p->step_count; i++) {
+        const story_value *value = &told->values[told->steps[i].value];
+        last_lane = p->steps[i].lane > last_lane ? p->steps[i].lane : last_lane;
+        found |= value->ranks && (int)value->index == flags->slice;
+        if (told->steps[i].faulty && value->ranks)
+            at_fault = (int)value->index;
+    }
+    *slice = !flags->slice_text && last_lane >= FEW_LANES ? at_fault : flags->slice;
+    return found ? TUTTI_OK
+                 : error_set(TUTTI_ERR_ARGUMENT, "--slice: no step moves input slice %d", flags->slice);
+}
+
 /* A file that claims both placements has a plan for each. The one in place is drawn if it is faulty. */
 static tutti_status build(const subject *s, plan **built, bool *in_place)
 {
@@ -142,6 +166,10 @@ static tutti_status draw(const show_flags *flags, const subject *s, plan *p, boo
     if (in_place)
         text_add(&heading, ", in place");
     TRY(judge(p, told, &finding, &pic.proven));
+    TRY(choose_slice(flags, told, &pic.slice));
+    if (pic.slice != ALL_SLICES)
+        text_add(&heading, ", slice %d only", pic.slice);
+    TRY(layout_check(&pic));
     TRY(output_file_open(flags->output, &file));
     pic.out = file.out;
     TRY(output_file_close(&file,

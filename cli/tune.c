@@ -12,12 +12,13 @@
 #include "output_file.h"
 #include "timing.h"
 
-enum { LEAST_BYTES = 8, SIZE_FACTOR = 4, PASSES = 9, PASSES_FOR_ALL = 3, MOST_ALGORITHMS = 32 };
+enum { LEAST_BYTES = 8, SIZE_FACTOR = 4, PASSES = 7, PASSES_FOR_ALL = 3, MOST_ALGORITHMS = 32 };
+enum { DUEL_PASSES = MOST_SAMPLES, MOST_LOSSES = 2 };
 
 /* After its first passes, an algorithm this much slower than the best is left out of the rest. */
 #define HOPELESS 1.5
 
-/* Within this of the best, a choice that needs no new rule stands: the difference may well be noise. */
+/* A smaller difference may well be noise. */
 #define AS_GOOD 1.05
 
 typedef struct {
@@ -74,6 +75,22 @@ static tutti_status race(const tuner *t, timed_call *calls)
     return calls[fastest(calls)].count ? TUTTI_OK : TUTTI_ERR_UNSUPPORTED;
 }
 
+/* Among many, one is fastest by luck. So it must beat the model's choice again, in nearly every pair of fresh
+ * batches, which then replace the earlier ones. */
+static tutti_status duel(const tuner *t, timed_call *challenger, timed_call *holder, bool *won)
+{
+    int losses = 0;
+
+    challenger->count = holder->count = 0;
+    for (int pass = 0; pass < DUEL_PASSES && losses <= MOST_LOSSES; pass++) {
+        TRY(stopwatch_sample(&t->watch, pass % 2 ? holder : challenger));
+        TRY(stopwatch_sample(&t->watch, pass % 2 ? challenger : holder));
+        losses += AS_GOOD * challenger->seconds[pass] > holder->seconds[pass];
+    }
+    *won = losses <= MOST_LOSSES;
+    return TUTTI_OK;
+}
+
 static tutti_status tune_size(tuner *t, collective kind, size_t bytes)
 {
     const tutti_comm *world = t->watch.world;
@@ -89,13 +106,18 @@ static tutti_status tune_size(tuner *t, collective kind, size_t bytes)
 
     int chosen = fastest(calls);
     double limit = AS_GOOD * time_of(&calls[chosen]);
+    bool won = true;
     if (time_of(&calls[modelled]) <= limit)
         chosen = modelled;
-    else if (*count && time_of(&calls[rules[*count - 1].algorithm]) <= limit)
+    else if (*count && rules[*count - 1].algorithm != modelled &&
+             time_of(&calls[rules[*count - 1].algorithm]) <= limit)
         chosen = rules[*count - 1].algorithm;
+    if (chosen != modelled && calls[modelled].count)
+        TRY(duel(t, &calls[chosen], &calls[modelled], &won));
+    chosen = won ? chosen : modelled;
 
     /* A rule starts halfway, by ratio, from the size before. */
-    size_t from = *count ? elements * sizeof(float) / 2 : 0;
+    size_t from = *count ? size_max(elements / 2, 2) * sizeof(float) : 0;
     if (!*count || (rules[*count - 1].algorithm != chosen && from > rules[*count - 1].from))
         rules[(*count)++] = (tuning_rule){from, chosen};
     if (world->rank == 0) {

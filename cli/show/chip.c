@@ -54,10 +54,38 @@ static void write_name(FILE *out, const story *s, const story_value *value)
         fprintf(out, "<tspan class=\"sub\" dy=\"3\">%u</tspan>", value->index);
 }
 
+void chip_write_palette(FILE *out, int size)
+{
+    fprintf(out, "<linearGradient id=\"ranks\" gradientUnits=\"userSpaceOnUse\" x1=\"%d\" x2=\"%d\">",
+            BAR_MARGIN, CHIP_WIDTH - BAR_MARGIN);
+    for (int edge = 1; edge <= 2 * size; edge++) {
+        int before = edge / 2;
+        fprintf(out, "<stop offset=\"%.4f\" stop-color=\"#%06x\"/>", (double)before / size,
+                rank_colour((edge - 1) / 2, size));
+    }
+    fputs("</linearGradient>\n", out);
+}
+
+/* One stroke for each run of ranks; the palette gives each place its colour. */
+static void write_bar(FILE *out, const char *style, uint64_t ranks, int size)
+{
+    double place = (double)(CHIP_WIDTH - 2 * BAR_MARGIN) / size;
+
+    if (!ranks)
+        return;
+    fprintf(out, "<path class=\"%s\" d=\"", style);
+    for (int first = 0, end; first < size; first = end + 1) {
+        for (end = first; end < size && ranks >> end & 1;)
+            end++;
+        if (end > first)
+            fprintf(out, "M%.1f 24h%.1f", BAR_MARGIN + first * place, fmax((end - first) * place, 1));
+    }
+    fputs("\"/>", out);
+}
+
 void chip_write(FILE *out, const story *s, const story_value *value)
 {
     int size = s->plan->call.size;
-    double place = (double)(CHIP_WIDTH - 2 * BAR_MARGIN) / size;
     bool wrong = value->garbage || (!s->plan->shape && (value->mixed || value->repeated));
 
     fprintf(out, "<rect class=\"%s\" width=\"%d\" height=\"%d\" rx=\"6\"/>", wrong ? "chip wrong" : "chip",
@@ -66,12 +94,8 @@ void chip_write(FILE *out, const story *s, const story_value *value)
         fprintf(out, "<rect width=\"%d\" height=\"%d\" rx=\"6\" fill=\"#%06x\" opacity=\".14\"/>", CHIP_WIDTH,
                 CHIP_HEIGHT, rank_colour(__builtin_ctzll(value->ranks), size));
     fprintf(out, "<path class=\"bar\" d=\"M%d 24h%d\"/>", BAR_MARGIN, CHIP_WIDTH - 2 * BAR_MARGIN);
-    for (uint64_t left = value->ranks; left; left &= left - 1) {
-        int rank = __builtin_ctzll(left);
-        fprintf(out, "<path d=\"M%.2f 24h%.2f\" stroke=\"#%06x\" stroke-width=\"%d\"/>",
-                BAR_MARGIN + rank * place, fmax(place, 1), rank_colour(rank, size),
-                value->repeated >> rank & 1 ? 9 : 5);
-    }
+    write_bar(out, "held", value->ranks, size);
+    write_bar(out, "held twice", value->repeated, size);
     fprintf(out, "<text class=\"name\" x=\"%d\" y=\"15\">", CHIP_WIDTH / 2);
     write_name(out, s, value);
     fputs("</text>", out);

@@ -2,7 +2,7 @@
 const [COPY, REDUCE, SIGNAL, WAIT] = [0, 1, 2, 3];
 const [INPUT, OUTPUT, SCRATCH] = [0, 1, 2];
 const BUFFERS = ["input slice", "output slice", "scratch slot"];
-const MOST_CELLS = 3000, MOST_SENTENCES = 100, MOST_TERMS = 64, PLAY_MILLISECONDS = 700;
+const MOST_CELLS = 3000, MOST_SENTENCES = 100, MOST_TERMS = 16, MOST_ZOOM = 1.5, PLAY_MILLISECONDS = 700;
 
 const byId = id => document.getElementById(id);
 const plan = JSON.parse(byId("plan").textContent);
@@ -58,35 +58,41 @@ function describe(step) {
   if (step.kind === SIGNAL)
     return `raises its signal ${step.index}`;
   if (step.kind === WAIT)
-    return `${step.stuck ? "waits for" : "hears"} signal ${step.index} of rank ${step.peer}`;
+    return `${step.stuck ? "waits for ever for" : "hears"} signal ${step.index} of rank ${step.peer}`;
   return `waits for its own step ${step.index}`;
 }
 
-/* What a slice holds, with brackets in the order in which it was combined. */
-function formula(slice, budget = {terms: MOST_TERMS}) {
+/* What a slice holds, with brackets in the order in which it was combined. Overspends if that is too long. */
+function formula(slice, budget) {
   while (slice.writer >= 0 && steps[slice.writer].from.length === 1)
     slice = steps[slice.writer].from[0];
-  if (budget.terms-- <= 0)
-    return "…";
   if (slice.writer < 0) {
     const exists = slice.buffer === INPUT && slice.index < plan.ranks[slice.rank]?.inputs.length;
     const subscript = String(slice.index).replace(/\d/g, digit => "₀₁₂₃₄₅₆₇₈₉"[digit]);
     return exists ? plan.ranks[slice.rank].letter + (plan.numbered ? subscript : "") : "?";
   }
-  budget.terms += 0.5;
+  budget.terms -= steps[slice.writer].from.length - 1;
+  if (budget.terms <= 0)
+    return "";
   let terms = steps[slice.writer].from.map(input => formula(input, budget));
   while (terms.length > 1)
     terms = terms.flatMap((term, i) => i % 2 ? [] : i + 1 < terms.length ? `(${term} + ${terms[i + 1]})` : term);
   return terms[0];
 }
 
+/* Whether an earlier step of its lane never ends. */
+function isUnreached(step) {
+  return steps.slice(plan.ranks[step.rank].first, step.number).some(other => other.lane === step.lane && other.stuck);
+}
+
 function addSentence(step) {
   const item = make("li", byId("sentences"));
   const source = `${step.lane ? `, lane ${step.lane}` : ""}${origins[step.origin] ? ` · ${origins[step.origin]}:${step.line}` : ""}`;
   addDot(item, step.rank);
-  item.append(`${step.stuck ? "never runs: " : ""}${describe(step)}`);
-  if (step.to && !step.stuck)
-    make("b", item, ` = ${formula({writer: step.number}).replace(/^\((.*)\)$/, "$1")}`);
+  item.append(isUnreached(step) ? `never gets to this: ${describe({...step, stuck: 0})}` : describe(step));
+  const budget = {terms: MOST_TERMS}, sum = step.to && !step.stuck ? formula({writer: step.number}, budget) : "";
+  if (sum && budget.terms > 0)
+    make("b", item, ` = ${sum.replace(/^\((.*)\)$/, "$1")}`);
   make("small", item, nameStep(step) + (plan.foreign ? "" : source));
   item.className = step.faulty ? "linked guilty" : "linked";
   item.onclick = () => chooseStep(step);
@@ -166,13 +172,10 @@ function goTo(moment, chosen) {
   now = Math.max(0, Math.min(plan.moments, moment));
   const active = chosen ? [chosen] : steps.filter(step => step.moment === now);
   clearMarks("now", "active", "chosen", "read", "written");
-  for (const step of steps) {
-    const later = now > 0 && step.moment > now;
-    if (later !== Boolean(step.later))
-      step.parts.forEach(part => part.classList.toggle("later", step.later = later));
-  }
+  const column = byId("m" + now);
+  byId("veil").setAttribute("x", column ? column.x.baseVal.value + column.width.baseVal.value : "100%");
   active.forEach(step => step.parts.forEach(part => part.classList.add(chosen ? "chosen" : "now", "active")));
-  byId("m" + now)?.classList.add("now");
+  column?.classList.add("now");
   byId("slider").value = now;
   byId("clock").textContent = now ? `moment ${now} of ${plan.moments}` : "before the call";
   showMemory(active);
@@ -213,6 +216,14 @@ function chooseCell(slice) {
           "No step that runs reads or writes it.");
 }
 
+/* A small plan is drawn larger, as far as it fits. */
+function enlarge() {
+  const lanes = byId("lanes"), {width, height} = lanes.viewBox.baseVal;
+  const zoom = Math.max(1, Math.min(MOST_ZOOM, (byId("scroller").clientWidth - 2) / width, 0.48 * innerHeight / height));
+  lanes.setAttribute("width", width * zoom);
+  lanes.setAttribute("height", height * zoom);
+}
+
 function connectControls() {
   const moves = {first: () => 0, back: () => now - 1, forward: () => now + 1, last: () => plan.moments};
   const keys = {Home: "first", ArrowLeft: "back", ArrowRight: "forward", End: "last", " ": "play"};
@@ -243,11 +254,12 @@ function connectControls() {
 
 const culprits = steps.filter(step => step.faulty);
 byId("facts").textContent = [counted(steps.length, "step"),
-                             counted(document.querySelectorAll("#lanes .data").length, "slice") + " between ranks",
+                             counted(document.querySelectorAll("#lanes .data").length, "transfer") + " drawn",
                              counted(steps.filter(step => step.kind === SIGNAL).length, "signal")].join(" · ");
 for (const step of culprits)
   make("button", byId("culprits"), nameStep(step)).onclick = () => chooseStep(step);
 buildMemory();
+enlarge();
 connectControls();
 if (culprits.length && !location.hash)
   goTo(culprits[0].moment, culprits[0]);

@@ -1,7 +1,6 @@
 #include "show/picture.h"
 
 #include <math.h>
-#include <stdlib.h>
 #include <string.h>
 
 #include "base/error.h"
@@ -9,16 +8,11 @@
 #include "embedded.h"
 #include "json.h"
 #include "plan/fault.h"
+#include "show/layout.h"
 
 enum {
-    LABEL_WIDTH = 96,
-    RULER_HEIGHT = 22,
-    LANE_HEIGHT = 50,
-    RANK_PADDING = 17,
-    DATA_COLUMN = 60,
-    CONTROL_COLUMN = 32,
     MARK_RADIUS = 6,
-    MARGIN = 16,
+    TICK_WIDTH = 20,
     LINE_HEIGHT = 18,
     LETTER_WIDTH = 7,
     KEY_WIDTH = 760,
@@ -30,8 +24,7 @@ typedef struct {
     const story *story;
     const plan *plan;
     FILE *out;
-    int *lefts; /* by moment, and one beyond */
-    int tops[STORY_MAX_RANKS + 1];
+    layout layout;
     bool alone; /* it is a file of its own */
 } drawing;
 
@@ -56,59 +49,30 @@ void markup_write(FILE *out, const char *string, size_t length)
     }
 }
 
-static bool is_shown(const drawing *d, uint32_t number)
-{
-    return !d->pic->data_only || d->plan->steps[number].operand_count || d->story->steps[number].faulty;
-}
-
 static tutti_status lay_out(const picture *pic, bool alone, drawing *d)
 {
-    const story *s = pic->story;
-    const plan *p = s->plan;
-    int lanes[STORY_MAX_RANKS] = {0};
-
-    *d = (drawing){pic, s, p, pic->out, calloc((size_t)s->moments + 2, sizeof(int)), {RULER_HEIGHT}, alone};
-    if (!d->lefts)
-        return error_no_memory("a picture");
-    for (uint32_t i = 0; i < p->step_count; i++) {
-        const plan_step *step = &p->steps[i];
-        int *width = &d->lefts[s->steps[i].moment + 1];
-        int wanted = step->operand_count ? DATA_COLUMN : is_shown(d, i) ? CONTROL_COLUMN : CONTROL_COLUMN / 2;
-        *width = wanted > *width ? wanted : *width;
-        lanes[step->rank] = step->lane > lanes[step->rank] ? step->lane : lanes[step->rank];
-    }
-    d->lefts[0] = LABEL_WIDTH;
-    d->lefts[1] = MARGIN / 2;
-    for (uint32_t moment = 1; moment <= s->moments + 1; moment++)
-        d->lefts[moment] += d->lefts[moment - 1];
-    for (int rank = 0; rank < p->call.size; rank++)
-        d->tops[rank + 1] = d->tops[rank] + (lanes[rank] + 1) * LANE_HEIGHT + 2 * RANK_PADDING;
-    return TUTTI_OK;
+    *d = (drawing){pic, pic->story, pic->story->plan, pic->out, .alone = alone};
+    return layout_create(pic, &d->layout);
 }
 
 static int width_of(const drawing *d)
 {
-    int width = d->lefts[d->story->moments + 1] + MARGIN / 2;
+    int width = d->layout.lefts[d->story->moments + 1] + MARGIN / 2;
 
     return d->alone && width < KEY_WIDTH ? KEY_WIDTH : width;
 }
 
 static int height_of(const drawing *d)
 {
-    return d->tops[d->plan->call.size];
-}
-
-static int lane_middle(const drawing *d, int rank, int lane)
-{
-    return d->tops[rank] + RANK_PADDING + lane * LANE_HEIGHT + LANE_HEIGHT / 2 - 4;
+    return d->layout.tops[d->plan->call.size];
 }
 
 static point centre_of(const drawing *d, uint32_t number)
 {
-    const int *column = &d->lefts[d->story->steps[number].moment];
+    const int *column = &d->layout.lefts[d->story->steps[number].moment];
 
     return (point){(column[0] + column[1]) / 2,
-                   lane_middle(d, d->plan->steps[number].rank, d->plan->steps[number].lane)};
+                   lane_middle(&d->layout, d->plan->steps[number].rank, d->plan->steps[number].lane)};
 }
 
 static int reach_of(const drawing *d, uint32_t number)
@@ -131,6 +95,7 @@ static void write_definitions(const drawing *d)
     int size = d->plan->call.size;
 
     fprintf(d->out, "<style>\n%s</style>\n<defs>\n", embedded_text("show/picture.css"));
+    chip_write_palette(d->out, size);
     write_arrowhead(d->out, "word", 0, 0x98a2b3);
     write_arrowhead(d->out, "word", 1, 0xd92d20);
     for (int rank = 0; rank < size; rank++)
@@ -148,21 +113,24 @@ static void write_definitions(const drawing *d)
 static void write_grid(const drawing *d)
 {
     for (int rank = 0; rank < d->plan->call.size; rank++) {
-        int top = d->tops[rank];
+        int top = d->layout.tops[rank];
         fprintf(d->out, "<rect class=\"band%d\" y=\"%d\" width=\"100%%\" height=\"%d\"/>\n", rank % 2, top,
-                d->tops[rank + 1] - top);
-        for (int lane = 0; lane_middle(d, rank, lane) < d->tops[rank + 1] - RANK_PADDING; lane++)
-            fprintf(d->out, "<path class=\"lane\" d=\"M%d %dH%d\"/>", LABEL_WIDTH, lane_middle(d, rank, lane),
-                    width_of(d));
+                d->layout.tops[rank + 1] - top);
+        for (int lane = 0; lane < PLAN_MAX_LANES; lane++) {
+            if (lane_middle(&d->layout, rank, lane))
+                fprintf(d->out, "<path class=\"lane\" d=\"M%d %dH%d\"/>", LABEL_WIDTH,
+                        lane_middle(&d->layout, rank, lane), width_of(d));
+        }
         if (rank && !plan_same_host(&d->plan->call, rank - 1, rank))
             fprintf(d->out, "<path class=\"border\" d=\"M0 %dH%d\"/>", top, width_of(d));
     }
     for (uint32_t moment = 1; moment <= d->story->moments && !d->alone; moment++) {
-        const int *column = &d->lefts[moment];
-        fprintf(d->out,
-                "<rect id=\"m%u\" class=\"moment\" x=\"%d\" width=\"%d\" height=\"%d\"/>"
-                "<text class=\"tick\" x=\"%d\" y=\"15\">%u</text>\n",
-                moment, column[0], column[1] - column[0], height_of(d), (column[0] + column[1]) / 2, moment);
+        const int *column = &d->layout.lefts[moment];
+        fprintf(d->out, "<rect id=\"m%u\" class=\"moment\" x=\"%d\" width=\"%d\" height=\"100%%\"/>\n",
+                moment, column[0], column[1] - column[0]);
+        if (column[1] - column[0] >= TICK_WIDTH)
+            fprintf(d->out, "<text class=\"tick\" x=\"%d\" y=\"15\">%u</text>\n", (column[0] + column[1]) / 2,
+                    moment);
     }
 }
 
@@ -172,18 +140,23 @@ static void write_labels(const drawing *d)
 
     fputs("<g id=\"labels\">\n", d->out);
     for (int rank = 0; rank < call->size; rank++) {
-        int y = lane_middle(d, rank, 0);
+        int y = rank_middle(&d->layout, rank);
         fprintf(
             d->out,
             "<rect class=\"band%d\" y=\"%d\" width=\"%d\" height=\"%d\"/>"
             "<circle cx=\"22\" cy=\"%d\" r=\"11\" fill=\"#%06x\"/><text class=\"letter\" x=\"22\" y=\"%d\">",
-            rank % 2, d->tops[rank] + 1, LABEL_WIDTH, d->tops[rank + 1] - d->tops[rank] - 2, y,
+            rank % 2, d->layout.tops[rank], LABEL_WIDTH, d->layout.tops[rank + 1] - d->layout.tops[rank], y,
             rank_colour(rank, call->size), y + 4);
         rank_write_letter(d->out, rank);
         fprintf(d->out, "</text><text class=\"rank\" x=\"40\" y=\"%d\">rank %d</text>\n", y + 4, rank);
         if (call->hosts)
             fprintf(d->out, "<text class=\"host\" x=\"40\" y=\"%d\">host %d</text>\n", y + 18,
                     call->hosts[rank]);
+        for (int lane = 1; lane < PLAN_MAX_LANES; lane++) {
+            if (lane_middle(&d->layout, rank, lane) > y)
+                fprintf(d->out, "<text class=\"host\" x=\"40\" y=\"%d\">%s %d</text>\n",
+                        lane_middle(&d->layout, rank, lane) + 3, d->plan->dialect ? "tb" : "lane", lane);
+        }
     }
     fputs("</g>\n", d->out);
 }
@@ -208,7 +181,8 @@ static void write_word_arrow(const drawing *d, uint32_t from, uint32_t to)
 {
     point start = centre_of(d, from), end = centre_of(d, to);
     bool blocked = d->story->steps[to].stuck && d->story->steps[to].faulty;
-    double length = fmax(hypot(end.x - start.x, end.y - start.y), 1), short_by = (MARK_RADIUS + 2) / length;
+    double length = fmax(hypot(end.x - start.x, end.y - start.y), 1),
+           short_by = (MARK_RADIUS + (blocked ? 9 : 2)) / length;
 
     fprintf(d->out,
             "<path class=\"%s\" data-to=\"%u\" d=\"M%d %dL%.0f %.0f\" marker-end=\"url(#word%d)\"/>\n",
@@ -216,21 +190,16 @@ static void write_word_arrow(const drawing *d, uint32_t from, uint32_t to)
             end.y - short_by * (end.y - start.y), blocked);
 }
 
-/* Signals first, so that data lies on top. */
-static void write_arrows(const drawing *d)
+static void write_arrows_to(const drawing *d, uint32_t number)
 {
-    const plan *p = d->plan;
+    const plan_step *step = &d->plan->steps[number];
+    uint32_t cause = d->story->steps[number].cause;
 
-    for (uint32_t i = 0; i < p->step_count; i++) {
-        if (d->story->steps[i].cause != NO_STEP && is_shown(d, i))
-            write_word_arrow(d, d->story->steps[i].cause, i);
-    }
-    for (uint32_t i = 0; i < p->step_count; i++) {
-        for (uint32_t k = 1; k < p->steps[i].operand_count; k++) {
-            uint32_t writer = d->story->writers[p->steps[i].first_operand + k];
-            if (d->story->travels[p->steps[i].first_operand + k])
-                write_data_arrow(d, writer, i);
-        }
+    if (cause != NO_STEP && d->layout.shown[cause])
+        write_word_arrow(d, cause, number);
+    for (uint32_t k = step->first_operand + 1; k < step->first_operand + step->operand_count; k++) {
+        if (d->story->travels[k] && d->layout.shown[d->story->writers[k]])
+            write_data_arrow(d, d->story->writers[k], number);
     }
 }
 
@@ -265,7 +234,7 @@ static void write_transfer(const drawing *d, uint32_t number)
     if (to.buffer == PLAN_OUTPUT)
         write_frame(d->out, "result", CHIP_WIDTH / 2, CHIP_HEIGHT / 2);
     if (step->kind == STEP_REDUCE) {
-        fprintf(d->out, "<g transform=\"translate(%d)\">", -CHIP_WIDTH / 2 - 1);
+        fprintf(d->out, "<g transform=\"translate(%d)\">", -CHIP_WIDTH / 2 - 3);
         write_mark(d->out, STEP_REDUCE);
         fputs("</g>", d->out);
     }
@@ -302,14 +271,24 @@ static void write_step(const drawing *d, uint32_t number)
     fputs("</g>\n", d->out);
 }
 
+static void write_steps(const drawing *d, bool faulty)
+{
+    for (int arrows = 1; arrows >= 0; arrows--) {
+        for (uint32_t i = 0; i < d->plan->step_count; i++) {
+            if (d->layout.shown[i] && d->story->steps[i].faulty == faulty)
+                (arrows ? write_arrows_to : write_step)(d, i);
+        }
+    }
+}
+
+/* The page draws a veil over what is yet to come, which a fault's steps are not under. */
 static void write_lanes(const drawing *d)
 {
     write_grid(d);
-    write_arrows(d);
-    for (uint32_t i = 0; i < d->plan->step_count; i++) {
-        if (is_shown(d, i))
-            write_step(d, i);
-    }
+    write_steps(d, false);
+    if (!d->alone)
+        fputs("<rect id=\"veil\" x=\"100%\" width=\"100%\" height=\"100%\"/>\n", d->out);
+    write_steps(d, true);
     write_labels(d);
 }
 
@@ -331,7 +310,7 @@ tutti_status picture_write_lanes(const picture *pic)
     open_svg(&d, width_of(&d), height_of(&d));
     write_lanes(&d);
     fputs("</svg>\n", d.out);
-    free(d.lefts);
+    layout_destroy(&d.layout);
     return TUTTI_OK;
 }
 
@@ -405,6 +384,6 @@ tutti_status picture_write_svg(const picture *pic)
     write_lanes(&d);
     write_key(&d, height_of(&d) + 20);
     fputs("</g>\n</svg>\n", d.out);
-    free(d.lefts);
+    layout_destroy(&d.layout);
     return TUTTI_OK;
 }

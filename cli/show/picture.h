@@ -9,12 +9,15 @@
 /* Changes when the page's or the picture's ids, classes or data change their meaning. */
 enum { PICTURE_FORMAT = 1 };
 
+enum { ALL_SLICES = -1 };
+
 typedef struct {
     const story *story;
     const char *title;
     const char *verdict; /* the checker's finding, as a sentence */
     bool proven;
     bool data_only; /* leaves out signals, waits and dependencies, unless they are at fault */
+    int slice; /* leaves out the data of other input slices, and lanes that have none of it; or ALL_SLICES */
     FILE *out;
 } picture;
 
@@ -35,6 +38,7 @@ void markup_write(FILE *out, const char *string, size_t length);
 enum { CHIP_WIDTH = 44, CHIP_HEIGHT = 30 };
 unsigned rank_colour(int rank, int size);
 void rank_write_letter(FILE *out, int rank);
+void chip_write_palette(FILE *out, int size); /* once, among the definitions */
 void chip_write(FILE *out, const story *s, const story_value *value);
 
 #endif

@@ -4,7 +4,7 @@
 
 #include "plan/cells.h"
 
-enum { STORY_MAX_RANKS = 64, STORY_MAX_STEPS = 60000, STORY_MAX_SLICES = 60000 };
+enum { STORY_MAX_RANKS = 64, STORY_MAX_STEPS = 50000, STORY_MAX_SLICES = 50000 };
 
 /* Value 0 stands for nothing written. */
 typedef struct {

@@ -26,6 +26,9 @@ enum { TINY_BYTES = 8, FIRST_FITTED = 512, SIZE_FACTOR = 4, MOST_POINTS = 64, PA
 /* The host engine's longest slice. */
 #define HOST_PIECE_BYTES (96 * KIB)
 
+/* An allreduce touches what a copy does, but can be the faster. That would leave its link no time at all. */
+#define MOST_COPY_SHARE 0.75
+
 /* The rates between which a link's is sought. */
 #define LEAST_RATE 1e3
 #define MOST_RATE 1e13
@@ -233,7 +236,8 @@ static tutti_status fit_machine(cluster *machine, int hosts, const findings *fou
     machine->host_piece = found->device.kind == TUTTI_DEVICE_CPU ? HOST_PIECE_BYTES : 0;
     for (const point *at = found->points + 1; at < found->points + found->count; at++) {
         if (!at->scored)
-            add_point(&device->memory, at->bytes, 2 * (double)at->bytes / at->copy_seconds);
+            add_point(&device->memory, at->bytes,
+                      2 * (double)at->bytes / fmin(at->copy_seconds, MOST_COPY_SHARE * at->seconds));
     }
     return fit_link(machine, &device->link, found);
 }

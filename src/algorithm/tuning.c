@@ -57,6 +57,19 @@ static tutti_status open_table(reader *r, const char *word, char **rest)
     return TUTTI_OK;
 }
 
+static tutti_status read_devices(tuning_job *job, char *kinds)
+{
+    if (strlen(kinds) >= sizeof job->devices)
+        return refuse("\"%.60s\" is too long for a list of devices", kinds);
+    while (kinds) {
+        const char *kind = strsep(&kinds, "+");
+        if (!*kind || kind[strspn(kind, "abcdefghijklmnopqrstuvwxyz")])
+            return refuse("\"%s\" is no kind of device; write them as in cpu+cuda", kind);
+        tuning_add_device(job, kind);
+    }
+    return TUTTI_OK;
+}
+
 static tutti_status read_fact(reader *r, int fact, char **rest)
 {
     tuning_job *job = &r->open->job;
@@ -72,8 +85,7 @@ static tutti_status read_fact(reader *r, int fact, char **rest)
         TRY(parse_choice("crowded", next_word(rest), "no|yes", &crowded));
         job->crowded = crowded;
     } else if (fact == DEVICES) {
-        for (char *kinds = next_word(rest); kinds;)
-            tuning_add_device(job, strsep(&kinds, "+"));
+        return read_devices(job, next_word(rest));
     } else {
         text model = text_start(r->open->model, sizeof r->open->model);
         for (const char *word; *(word = next_word(rest));)

@@ -16,6 +16,9 @@
 /* About how many stages and passages are simulated, over all rounds, before the rest is extrapolated. */
 enum { EVENT_BUDGET = 1 << 17 };
 
+/* About 3.5 GiB of them. */
+enum { MOST_TASKS = 1 << 26 };
+
 /* The engines give a round one of so many parts of a rank's scratch. */
 enum { HOST_FRAMES = 32, NETWORK_FRAMES = 2 * SIMULATED_DEPTH };
 
@@ -374,7 +377,7 @@ tutti_status simulate(const plan_stages *stages, const fabric *f, simulated_call
     forecast made = {0};
 
     cut_rounds(&s, &made);
-    if (made.simulated_rounds >= NO_TASK / ((size_t)stages->stage_count + 1))
+    if (made.simulated_rounds > MOST_TASKS / ((size_t)stages->stage_count + 1))
         return error_set(TUTTI_ERR_UNSUPPORTED, "%llu rounds of %u stages are too many to simulate",
                          (unsigned long long)made.simulated_rounds, stages->stage_count);
     s.rates = made.link_rates = calloc(f->link_count, sizeof *made.link_rates);
