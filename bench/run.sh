@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|hosts|card|bus|routines|gemm|gemm_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -161,8 +161,24 @@ table_card() {
     done
 }
 
+table_simulator() {
+    "$bin/tutti" simulate --validate
+}
+
+table_forecast() {
+    local topology ranks job
+    for topology in gpu-cluster infiniband-cluster; do
+        for ranks in 1024 16384; do
+            job=("$bin/tutti" simulate allreduce -t "$topology" -n "$ranks")
+            "${job[@]}" -a hierarchical_short -b 1K | sed -n '1p;3p'
+            "${job[@]}" -a hierarchical -b 1K -e 1M -f 1024 | sed -n '3,4p'
+            /usr/bin/time -f 'simulated in %e s and %M KiB' "${job[@]}" -a hierarchical -b 1G | sed -n 3p
+        done
+    done
+}
+
 if [ $# -eq 0 ]; then
-    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures hosts gemm
+    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
         set -- "$@" card bus routines gemm_card
     fi

@@ -45,6 +45,8 @@ needs_test() {
     need pkg-config program pkg-config
     need g++ program c++
     need libexpat1 library libexpat.so.1
+    need libjansson4 library libjansson.so.4
+    need chromium program chromium
     need libucx-dev header ucp/api/ucp.h
     need iproute2 tool ip
     need nftables tool nft
@@ -63,6 +65,8 @@ needs_bench() {
     need openmpi-bin program mpirun.openmpi
     need libopenmpi-dev pkg-config --exists ompi-c
     need mpich program mpirun.mpich
+    need libjansson4 library libjansson.so.4
+    need time test -x /usr/bin/time
     need libmpich-dev pkg-config --exists mpich
 }
 
