@@ -15,7 +15,9 @@ bool vendor_links_idle(void)
 /* Needs the lock. */
 static void set_busy(vendor_link *link, bool busy)
 {
-    busy_links += (int)busy - (atomic_exchange(&link->busy_since, busy ? clock_now() : 0) != 0);
+    busy_links += (int)busy - (int)link->has_kernel;
+    link->has_kernel = busy;
+    link->busy_since = busy ? clock_now() : 0;
 }
 
 static tutti_status find_reason_to_abort(const vendor_link *link)
@@ -89,7 +91,8 @@ tutti_status vendor_link_join(vendor_link *link, tutti_device *device, const voi
 {
     TRY(thread_start("tutti-vendor", watch, link, &link->watcher));
     link->watched = true;
-    TRY(enter(link, true));
+    TRY(enter(link, false));
+    link->busy_since = clock_now();
     return leave(link,
                  link->library->join(device, id, link->channel->self, link->channel->size, &link->clique));
 }

@@ -18,6 +18,7 @@ typedef struct {
     saved_error aborted; /* why it is null again */
     pthread_t watcher;
     bool watched;
+    bool has_kernel; /* as far as is known; to join is to be busy without one */
     _Atomic uint32_t closing;
     _Atomic double busy_since; /* when the work that has yet to run was queued; 0 for none */
 } vendor_link;
@@ -30,7 +31,7 @@ tutti_status vendor_link_run(vendor_link *link, const vendor_call *call, tutti_s
 /* Whether all that was queued, on the link and otherwise, has run. */
 tutti_status vendor_link_poll(vendor_link *link, tutti_stream *stream, bool *idle);
 
-/* Whether no link of this process has work under way, which loading a kernel would wait for. */
+/* Whether no link of this process has a kernel under way, which loading another would wait for. */
 bool vendor_links_idle(void);
 
 /* The first asks for the abort; the second also waits for it. Either may be repeated. */
