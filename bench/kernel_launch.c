@@ -1,16 +1,17 @@
 /* What a launch costs through Tutti, beside the driver's own call for the same kernel on the same queue, in
  * alternating batches. The kernel has three pointers and a number, and one group of 256 items.
  *
- *     bench_kernel_launch
+ *     bench_kernel_launch [DEVICE]
  *
  * Prints for each device the microseconds of a launch that is queued behind others, and of one that is waited
  * for: Tutti's, the driver's, and the median difference. The CPU's peer is PoCL with buffers of its own. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "duel.h"
 
-enum { BATCHES = 41, LAUNCHES = 500, ITEMS = 256 };
+enum { BATCHES = 41, LAUNCHES = 300, ITEMS = 256 };
 
 #define PEER(file, name, result, ...) ((result(*)(__VA_ARGS__))peer_function(file, #name))
 #define OPENCL(name, result, ...) PEER("libOpenCL.so.1", name, result, __VA_ARGS__)
@@ -188,13 +189,15 @@ static void compare(tutti_device *device, const tutti_device_info *info)
     finish_side(&peer);
 }
 
-int main(void)
+int main(int argc, char **argv)
 {
     printf("%-9s %-7s %8s %8s %8s\n", "device", "launch", "Tutti us", "own us", "more");
     for (size_t i = 0; i < tutti_device_count(); i++) {
         tutti_device_info info = {.size = sizeof info};
         tutti_device *device;
         require(tutti_device_list(i, &info));
+        if (argc > 1 && strcmp(argv[1], info.name) != 0)
+            continue;
         require(tutti_device_open(info.name, &device));
         if (tutti_kernel_supported(device, TUTTI_OPENCL_C) == TUTTI_OK)
             compare(device, &info);

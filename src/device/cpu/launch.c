@@ -3,19 +3,25 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "device/cpu/queue.h"
 #include "device/opencl/program.h"
 #include "device/opencl/unit.h"
 
 #define POINTER_FUNCTIONS(X) \
     X(set_pointer, clSetKernelArgSVMPointer, ocl_result, (ocl_kernel, unsigned, const void *))
 
-/* A launch on a stream: the arguments are followed by their pins, then by the values. */
+/* Beyond this, launches in a row gain nothing more from sharing a wait. */
+enum { LONGEST_RUN = 256 };
+
+/* On a stream, the arguments are followed by their pins, then by the values. */
 typedef struct {
     tutti_kernel *kernel;
     kernel_call call;
+    host_queue *queue; /* null without a stream */
+    bool ran;
     registry_entry **pins;
     tutti_arg args[];
-} queued_launch;
+} cpu_launch;
 
 static struct {
     POINTER_FUNCTIONS(LIBRARY_MEMBER)
@@ -66,24 +72,40 @@ static ocl_result set_arguments(ocl_kernel kernel, const kernel_call *call)
     return result;
 }
 
-/* On a queue of its own, so that it waits for no other thread's kernel. */
-static tutti_status run(tutti_kernel *kernel, const kernel_call *call)
+static ocl_result enqueue(cpu_launch *job, ocl_queue queue)
 {
-    tutti_device *pocl = kernel->program->device;
+    tutti_kernel *kernel = job->kernel;
+
+    job->ran = true;
+    pthread_mutex_lock(&kernel->lock);
+    ocl_result result = set_arguments(kernel->native, &job->call);
+    if (!result)
+        result = unit_enqueue(queue, kernel->native, &job->call, NULL);
+    pthread_mutex_unlock(&kernel->lock);
+    return result;
+}
+
+static tutti_status run_queued(void *argument);
+
+/* On a queue of its own, so that it waits for no other thread's kernel. The launches that follow directly in
+ * its stream go with it, since waking PoCL's threads and this one costs more than a small kernel. */
+static tutti_status run(cpu_launch *first)
+{
+    tutti_device *pocl = first->kernel->program->device;
     ocl_queue queue;
 
     TRY(spare_queue_take(pocl, &queue));
-    pthread_mutex_lock(&kernel->lock);
-    ocl_result result = set_arguments(kernel->native, call);
-    if (!result)
-        result = unit_enqueue(queue, kernel->native, call);
-    pthread_mutex_unlock(&kernel->lock);
+    ocl_result result = enqueue(first, queue);
+    cpu_launch *next;
+    for (size_t i = 1;
+         first->queue && !result && i < LONGEST_RUN && (next = queue_peek(first->queue, i, run_queued)); i++)
+        result = enqueue(next, queue);
     ocl_result finished = opencl_driver.finish(queue);
     spare_queue_return(pocl, queue);
-    return opencl_status(kernel->device, result ? result : finished, "run a kernel");
+    return opencl_status(first->kernel->device, result ? result : finished, "run a kernel");
 }
 
-static void free_launch(queued_launch *job)
+static void free_launch(cpu_launch *job)
 {
     for (size_t i = 0; i < job->call.arg_count; i++)
         registry_unpin(job->pins[i]);
@@ -92,8 +114,8 @@ static void free_launch(queued_launch *job)
 
 static tutti_status run_queued(void *argument)
 {
-    queued_launch *job = argument;
-    tutti_status status = run(job->kernel, &job->call);
+    cpu_launch *job = argument;
+    tutti_status status = job->ran ? TUTTI_OK : run(job);
 
     free_launch(job);
     return status;
@@ -101,15 +123,14 @@ static tutti_status run_queued(void *argument)
 
 static tutti_status submit(tutti_kernel *kernel, const kernel_call *call, tutti_stream *stream)
 {
-    size_t count = call->arg_count,
-           bytes = sizeof(queued_launch) + count * (sizeof(tutti_arg) + sizeof(void *));
+    size_t count = call->arg_count, bytes = sizeof(cpu_launch) + count * (sizeof(tutti_arg) + sizeof(void *));
 
     for (size_t i = 0; i < count; i++)
         bytes += call->args[i].data ? call->args[i].bytes : 0;
-    queued_launch *job = malloc(bytes);
+    cpu_launch *job = malloc(bytes);
     if (!job)
         return error_no_memory("a queued kernel");
-    *job = (queued_launch){kernel, *call, (registry_entry **)(job->args + count)};
+    *job = (cpu_launch){kernel, *call, stream->native, false, (registry_entry **)(job->args + count)};
     job->call.args = job->args;
     char *value = (char *)(job->pins + count);
     for (size_t i = 0; i < count; i++) {
@@ -136,7 +157,7 @@ static tutti_status launch(tutti_kernel *kernel, const kernel_call *call, tutti_
         if (owner)
             return kernel_refuse_pointer(kernel, i, call->args[i].data);
     }
-    return stream ? submit(kernel, call, stream) : run(kernel, call);
+    return stream ? submit(kernel, call, stream) : run(&(cpu_launch){.kernel = kernel, .call = *call});
 }
 
 /* The rest is done by PoCL's device. */

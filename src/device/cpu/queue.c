@@ -143,6 +143,16 @@ bool queue_idle(host_queue *queue)
     return queue->completed >= submitted;
 }
 
+void *queue_peek(host_queue *queue, size_t distance, tutti_status (*task)(void *))
+{
+    pthread_mutex_lock(&queue->lock);
+    size_t number = queue->completed + distance;
+    const queued_task *found = &queue->ring[number % queue->capacity];
+    void *argument = number < queue->submitted && found->run == task ? found->argument : NULL;
+    pthread_mutex_unlock(&queue->lock);
+    return argument;
+}
+
 void queue_flag_last(host_queue *queue)
 {
     pthread_mutex_lock(&queue->lock);

@@ -16,6 +16,10 @@ void queue_destroy(host_queue *queue);
 tutti_status queue_submit(host_queue *queue, tutti_status (*task)(void *), void *argument);
 bool queue_idle(host_queue *queue);
 
+/* For a running task: the argument of the one that is `distance` places after it, if that is a `task`; else
+ * null. */
+void *queue_peek(host_queue *queue, size_t distance, tutti_status (*task)(void *));
+
 /* Flags the task queued last, and tells whether a flagged task has yet to finish. */
 void queue_flag_last(host_queue *queue);
 bool queue_has_flagged(host_queue *queue);

@@ -3,18 +3,15 @@
 #include "device/kernel/source.h"
 
 #include <ctype.h>
-#include <errno.h>
-#include <fcntl.h>
-#include <iconv.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <strings.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/hash.h"
 #include "base/text.h"
+#include "base/text_file.h"
 #include "base/util.h"
 #include "device/kernel/tokens.h"
 
@@ -62,70 +59,6 @@ static tutti_status refuse_size(const char *path)
     return error_set(TUTTI_ERR_ARGUMENT,
                      "%s is too long: a kernel's source with its includes may have %zu MiB", path,
                      LARGEST_SOURCE / MIB);
-}
-
-static tutti_status refuse_file(const char *path)
-{
-    error_describe_errno("can't read the kernel source \"%s\"", path);
-    return TUTTI_ERR_ARGUMENT;
-}
-
-/* Windows editors can save UTF-16, which then starts with its byte-order mark. */
-static tutti_status write_as_utf8(const char *path, char *data, size_t bytes, FILE *out)
-{
-    if (bytes < 2 || (memcmp(data, "\xff\xfe", 2) != 0 && memcmp(data, "\xfe\xff", 2) != 0)) {
-        fwrite(data, 1, bytes, out);
-        return TUTTI_OK;
-    }
-    iconv_t converter = iconv_open("UTF-8", "UTF-16");
-    bool known = (intptr_t)converter != -1, sound = known;
-    while (sound && bytes) {
-        char chunk[4096], *end = chunk;
-        size_t room = sizeof chunk;
-        sound = iconv(converter, &data, &bytes, &end, &room) != (size_t)-1 || errno == E2BIG;
-        fwrite(chunk, 1, sizeof chunk - room, out);
-    }
-    if (known)
-        iconv_close(converter);
-    return sound ? TUTTI_OK
-                 : error_set(TUTTI_ERR_ARGUMENT, "can't read %s as UTF-16; save it as UTF-8", path);
-}
-
-static tutti_status copy_file(const char *path, FILE *out)
-{
-    char chunk[4096];
-    size_t total = 0, bytes;
-    FILE *file = fopen(path, "rbe");
-
-    if (!file)
-        return refuse_file(path);
-    while (total <= LARGEST_SOURCE && (bytes = fread(chunk, 1, sizeof chunk, file)))
-        total += fwrite(chunk, 1, bytes, out) ? bytes : LARGEST_SOURCE;
-    tutti_status status = ferror(file)             ? refuse_file(path)
-                          : total > LARGEST_SOURCE ? refuse_size(path)
-                                                   : TUTTI_OK;
-    fclose(file);
-    return status;
-}
-
-static tutti_status read_file(const char *path, char **contents)
-{
-    draft raw, converted;
-    char *data, *result;
-
-    TRY(draft_open(&raw));
-    TRY(draft_close(&raw, copy_file(path, raw.file), &data));
-    tutti_status status = draft_open(&converted);
-    if (!status)
-        status = draft_close(&converted, write_as_utf8(path, data, raw.bytes, converted.file), &result);
-    free(data);
-    TRY(status);
-    if (strlen(result) < converted.bytes) {
-        free(result);
-        return error_set(TUTTI_ERR_ARGUMENT, "%s holds a zero byte, so it is not source text in UTF-8", path);
-    }
-    *contents = result;
-    return TUTTI_OK;
 }
 
 static size_t newline_at(const char *at)
@@ -252,7 +185,7 @@ static tutti_status write_included(assembly *job, const source_file *file)
     if (file->depth > DEEPEST_INCLUDE || ++job->includes > MOST_INCLUDES)
         return error_set(TUTTI_ERR_ARGUMENT, "%s includes %s: a kernel may have %d includes, nested %d deep",
                          file->includer->path, file->path, MOST_INCLUDES, DEEPEST_INCLUDE);
-    TRY(read_file(file->path, &source));
+    TRY(text_file_read(file->path, LARGEST_SOURCE, &source));
     join_lines(source);
     blank_comments(source);
     tutti_status status = write_source(job, file, source);
@@ -407,7 +340,7 @@ tutti_status code_read(const tutti_source *source, const char *kernel_name, kern
     if (source->text)
         contents = strdup(source->text);
     else
-        TRY(read_file(source->path, &contents));
+        TRY(text_file_read(source->path, LARGEST_SOURCE, &contents));
     char *options = strdup(source->options ? source->options : "");
     made.label = strdup(source->path ? source->path : "<string>");
     made.instance = strdup(strchr(kernel_name, '<') ? kernel_name : "");

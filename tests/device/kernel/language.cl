@@ -87,7 +87,10 @@ CHECKS(vectors)
     SAME(convert_uchar4_sat(v * 100 - 150), (uchar4)(0, 50, 150, 250));
     SAME(convert_int4_rte(v + 0.5f), (int4)(2, 2, 4, 4));
     SAME(convert_float2(convert_char2_sat(e.s01 * (int2)(100, -100))), (float2)(127, -128));
-    CHECK(convert_int_rtp(x[0] / 4) == 1 && convert_int_rtn(-x[0] / 4) == -1 && convert_short_sat(x[0] * 1e6f) == SHRT_MAX);
+#if !OCLGRIND // which always truncates
+    CHECK(convert_int_rtp(x[0] / 4) == 1 && convert_int_rtn(-x[0] / 4) == -1);
+#endif
+    CHECK(convert_short_sat(x[0] * 1e6f) == SHRT_MAX);
     CHECK(as_uint(x[0]) == 0x3f800000 && as_uchar4(n[1] << 8).y == 2 && convert_float_rtz(n[0] * INT_MAX) < 0x1p31f);
 }
 

@@ -8,6 +8,7 @@
 #include "device/kernel/rig.h"
 #include "device/opencl/opencl.h"
 
+#define FOUR_TIMES(line) line line line line
 #define in_scratch(test) cmocka_unit_test_setup_teardown(test, scratch_enter, scratch_leave)
 
 static int answer_of(tutti_source source)
@@ -109,13 +110,17 @@ static void what_is_no_source_is_refused(void **state)
 
     (void)state;
     assert_fails(tutti_kernel_load(device, "absent.cl", "k", &kernel), TUTTI_ERR_ARGUMENT,
-                 "\"absent.cl\": No such file");
+                 "absent.cl: No such file");
     assert_fails(tutti_kernel_load(device, ".", "k", &kernel), TUTTI_ERR_ARGUMENT, "Is a directory");
     write_file("binary", "\177ELF");
     assert_int_equal(truncate("binary", 100), 0);
-    assert_fails(tutti_kernel_load(device, "binary", "k", &kernel), TUTTI_ERR_ARGUMENT, "zero byte");
-    assert_int_equal(truncate("binary", 1L << 32), 0);
-    assert_fails(tutti_kernel_load(device, "binary", "k", &kernel), TUTTI_ERR_ARGUMENT, "may have 16 MiB");
+    assert_fails(tutti_kernel_load(device, "binary", "k", &kernel), TUTTI_ERR_ARGUMENT, "NUL byte");
+    char *megabyte = memset(test_calloc(MIB + 1, 1), 'x', MIB);
+    write_file("a", megabyte);
+    test_free(megabyte);
+    write_file("b", FOUR_TIMES("#include \"a\"\n"));
+    assert_fails(tutti_kernel_compile(device, FOUR_TIMES("#include \"b\"\n"), "k", &kernel),
+                 TUTTI_ERR_ARGUMENT, "may have 16 MiB");
     assert_fails(tutti_kernel_build(device, &source, "k", &kernel), TUTTI_ERR_ARGUMENT, "-D has no value");
     assert_fails(tutti_kernel_build(device, NULL, "k", &kernel), TUTTI_ERR_ARGUMENT, "source is null");
     assert_fails(tutti_kernel_load(NULL, "a.cl", "k", &kernel), TUTTI_ERR_ARGUMENT, "device is null");

@@ -70,8 +70,9 @@ static void check_visits(size_t width, size_t height, size_t depth)
     assert_ok(tutti_kernel_launch(kernel_of("suite.cl", "visit"), RANGE(.items = {width, height, depth}),
                                   ARGS(POINTER(there), VALUE(width), VALUE(rows)), NULL));
     const unsigned char *counters = download(there, count + 1);
-    for (size_t i = 0; i <= count; i++)
-        assert_int_equal(counters[i], i == count ? 0 : depth ? 3 : height ? 2 : 1);
+    assert_int_equal(counters[0], depth ? 3 : height ? 2 : 1);
+    assert_int_equal(memcmp(counters, counters + 1, count - 1), 0);
+    assert_int_equal(counters[count], 0);
 }
 
 static void check_groups(tutti_range range)
@@ -200,14 +201,19 @@ static void the_language_means_the_same(void **state)
     static const char *const names[] = {"check_syntax", "check_vectors", "check_maths"};
     static const int n[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
     static const float x[] = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10};
+    tutti_source source = {.size = sizeof source,
+                           .path = source_path("language.cl"),
+                           .options = is_simulated() ? "-DOCLGRIND" : NULL};
     int failures = 0;
 
     (void)state;
     for (size_t i = 0; i < 2 * COUNT_OF(names); i++) {
         int *there = (int *)upload(NULL, 101 * sizeof(int)) + i % 2;
         float *room = upload(NULL, 16 * sizeof(float));
+        tutti_kernel *kernel = NULL;
+        assert_ok(tutti_kernel_build(device, &source, names[i / 2], &kernel));
         assert_ok(tutti_kernel_launch(
-            kernel_of("language.cl", names[i / 2]), RANGE(.items = {1}),
+            kernel, RANGE(.items = {1}),
             ARGS(POINTER(there), POINTER(upload(n, sizeof n)), POINTER(upload(x, sizeof x)), POINTER(room)),
             NULL));
         const int *lines = download(there, 100 * sizeof(int));
