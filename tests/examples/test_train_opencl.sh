@@ -11,9 +11,16 @@ mv out expected
 has opencl:0 || skip "for want of an OpenCL device"
 
 # With these, PoCL compiles CLBlast in a third of the time.
-export CLBLAST_BUILD_OPTIONS="-cl-opt-disable " POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
-for devices in opencl:0 cpu,opencl:0; do
-    train "$(wc -w <<<"${devices/,/ }")" --data small --steps 20 || { grep -q "can't load" err && skip "$(cat err)"; } || fail "training on $devices"
+if grep -qE "^opencl:0 +(pthread|cpu)-" listed; then
+    export CLBLAST_BUILD_OPTIONS="-cl-opt-disable " POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
+fi
+mixed=cpu,opencl:0
+! has cuda:0 || mixed+=,cuda:0
+for devices in opencl:0 $mixed; do
+    if ! train "$(wc -w <<<"${devices//,/ }")" --data small --steps 20; then
+        ! grep -q "can't load" err || skip "$(cat err)"
+        fail "training on $devices"
+    fi
     expect_accuracy 0.95
     paste expected out | awk '/^step/ { n++; if (($6 - $12) ^ 2 > 1e-6) bad = 1 } END { exit bad || n != 10 }' ||
         fail "the losses on $devices are not the CPU's: $(cat expected)"

@@ -80,7 +80,7 @@ static ocl_result enqueue(cpu_launch *job, ocl_queue queue)
     pthread_mutex_lock(&kernel->lock);
     ocl_result result = set_arguments(kernel->native, &job->call);
     if (!result)
-        result = unit_enqueue(queue, kernel->native, &job->call, NULL);
+        result = unit_enqueue(queue, kernel->native, &job->call);
     pthread_mutex_unlock(&kernel->lock);
     return result;
 }

@@ -10,7 +10,6 @@
 #include <sys/stat.h>
 
 #include "base/hash.h"
-#include "base/text.h"
 #include "base/text_file.h"
 #include "base/util.h"
 #include "device/kernel/tokens.h"
@@ -354,6 +353,21 @@ tutti_status code_read(const tutti_source *source, const char *kernel_name, kern
     else
         *code = made;
     return status;
+}
+
+void code_add_place(const kernel_code *code, size_t row, text *out)
+{
+    const char *file = "\"\"";
+    size_t number = 1;
+
+    for (const char *line = code->text; *line && row-- > 1; line = next_line(line)) {
+        const char *operand = directive_operand(line, "line ");
+        char *rest = NULL;
+        number = operand ? strtoul(operand, &rest, 10) : number + 1;
+        if (rest && strncmp(rest, " \"", 2) == 0 && token_length(rest + 1) > 1)
+            file = rest + 1;
+    }
+    text_add(out, "%.*s:%zu", (int)token_length(file) - 2, file + 1, number);
 }
 
 tutti_status code_copy(const kernel_code *from, kernel_code *to)

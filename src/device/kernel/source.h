@@ -4,6 +4,7 @@
 
 #include <stdio.h>
 
+#include "base/text.h"
 #include "tutti/kernel.h"
 
 /* Together with the compiler, this decides the binary. */
@@ -21,6 +22,9 @@ typedef struct {
 tutti_status code_read(const tutti_source *source, const char *kernel_name, kernel_code *code);
 tutti_status code_copy(const kernel_code *from, kernel_code *to);
 void code_free(kernel_code *code);
+
+/* Writes "FILE:LINE" for a line of the code's text. */
+void code_add_place(const kernel_code *code, size_t row, text *out);
 
 /* A string that grows as `file` is written. It must not move while it is open. */
 typedef struct {

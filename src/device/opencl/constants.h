@@ -115,6 +115,7 @@
     X(PROGRAM_DEVICES, 0x1163)                           \
     X(PROGRAM_BINARY_SIZES, 0x1165)                      \
     X(PROGRAM_BINARIES, 0x1166)                          \
+    X(PROGRAM_NUM_KERNELS, 0x1167)                       \
     X(PROGRAM_KERNEL_NAMES, 0x1168)                      \
     X(PROGRAM_BUILD_LOG, 0x1183)                         \
     X(KERNEL_NUM_ARGS, 0x1191)                           \

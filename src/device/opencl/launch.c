@@ -1,6 +1,5 @@
 /* Running a program's kernels on an OpenCL device. */
 #include "device/opencl/program.h"
-#include "device/opencl/unit.h"
 
 static tutti_status check(tutti_device *device, tutti_language language, tutti_device **compiler)
 {
@@ -14,7 +13,7 @@ static tutti_status check(tutti_device *device, tutti_language language, tutti_d
 
 /* OpenCL 1.2 has no short groups, so the end of a row that is cut is a range of its own. On a CPU its groups
  * are single items, lest the driver compile the kernel again for every remainder. */
-ocl_result unit_enqueue(ocl_queue queue, ocl_kernel kernel, const kernel_call *call, ocl_event *done)
+ocl_result unit_enqueue(ocl_queue queue, ocl_kernel kernel, const kernel_call *call)
 {
     size_t rest = call->items[0] % call->group[0], whole = call->items[0] - rest;
     size_t items[3] = {whole, call->items[1], call->items[2]}, start[3] = {whole};
@@ -22,11 +21,11 @@ ocl_result unit_enqueue(ocl_queue queue, ocl_kernel kernel, const kernel_call *c
     ocl_result result = OCL_SUCCESS;
 
     if (whole)
-        result = opencl_driver.launch(queue, kernel, call->dimensions, NULL, items, call->group, 0, NULL,
-                                      rest ? NULL : done);
+        result =
+            opencl_driver.launch(queue, kernel, call->dimensions, NULL, items, call->group, 0, NULL, NULL);
     items[0] = rest;
     if (rest && !result)
-        result = opencl_driver.launch(queue, kernel, call->dimensions, start, items, group, 0, NULL, done);
+        result = opencl_driver.launch(queue, kernel, call->dimensions, start, items, group, 0, NULL, NULL);
     return result;
 }
 
@@ -60,53 +59,49 @@ static ocl_result set_arguments(const tutti_kernel *kernel, const kernel_call *c
 }
 
 static ocl_result enqueue(tutti_kernel *kernel, const kernel_call *call, const opencl_place *places,
-                          ocl_queue queue, ocl_event *done)
+                          ocl_queue queue)
 {
     /* The arguments are the driver's kernel's until it is enqueued. */
     pthread_mutex_lock(&kernel->lock);
     ocl_result result = set_arguments(kernel, call, places);
     if (!result)
-        result = unit_enqueue(queue, kernel->native, call, done);
+        result = unit_enqueue(queue, kernel->native, call);
     pthread_mutex_unlock(&kernel->lock);
     for (size_t i = 0; i < call->arg_count && !result; i++) {
         if (kernel->parameters[i].kind == PARAMETER_GLOBAL)
             result = opencl_place_publish(queue, &places[i]);
     }
-    return result ? result : opencl_driver.flush(queue);
+    return result;
 }
 
 static tutti_status launch(tutti_kernel *kernel, const kernel_call *call, tutti_stream *stream)
 {
     tutti_device *device = kernel->device;
     opencl_place places[MOST_PARAMETERS];
-    bool shifts = false, copies = false;
-    ocl_event done = NULL;
+    ocl_queue queue = opencl_queue(device, stream);
+    bool shifts = false;
 
     for (size_t i = 0; i < call->arg_count; i++) {
         const tutti_arg *arg = &call->args[i];
         if (!find_place(device, arg->bytes ? NULL : arg->data, &places[i]))
             return kernel_refuse_pointer(kernel, i, arg->data);
         shifts |= places[i].offset != 0;
-        copies |= places[i].host != NULL;
     }
     if (shifts)
         TRY(unit_shifted_kernel(kernel, &kernel));
-    for (size_t i = 0; i < call->arg_count && copies; i++)
+    for (size_t i = 0; i < call->arg_count; i++)
         TRY(opencl_place_fetch(device, stream, &places[i]));
 
-    /* Draining would queue one more command, so a kernel that comes last is waited for itself. */
-    ocl_result result =
-        enqueue(kernel, call, places, opencl_queue(device, stream), stream || copies ? NULL : &done);
-    if (done) {
-        result = result ? result : unit_await(device, done);
-        opencl_driver.event_release(done);
-    }
+    /* Draining the stream would wait for an event, which costs NVIDIA's driver as much as the launch. */
+    ocl_result result = enqueue(kernel, call, places, queue);
+    if (!result)
+        result = stream ? opencl_driver.flush(queue) : opencl_driver.finish(queue);
     tutti_status status = opencl_status(device, result, "run it");
     if (status)
         return error_set(status, "the kernel \"%s\" with a group of %zu x %zu x %zu on %s",
                          kernel->entry.name, call->group[0], call->group[1], call->group[2],
                          tutti_last_error());
-    return stream || !copies ? TUTTI_OK : stream_drain(device, NULL);
+    return TUTTI_OK;
 }
 
 const kernel_ops opencl_kernel_ops = {

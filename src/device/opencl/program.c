@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "device/kernel/tokens.h"
 
 #define PROBE_KERNEL "tutti_size_of"
@@ -15,6 +16,7 @@ enum { PROBE_BASE = 16, TYPE_NAME_BYTES = 256, MOST_PROBES = 32 };
 typedef struct {
     char names[MOST_PROBES][TYPE_NAME_BYTES];
     size_t bytes[MOST_PROBES], count;
+    bool measured;
 } type_sizes;
 
 void unit_recipe(const tutti_device *device, text *out)
@@ -40,6 +42,21 @@ static char *ask_program(ocl_program program, ocl_device id, unsigned question)
     return answer;
 }
 
+/* NVIDIA's compiler ignores #line in its messages, and counts the lines of the whole text. */
+static tutti_status refuse_code(const kernel_program *program, const char *log)
+{
+    static const char unnamed[] = "<kernel>:";
+    char data[ERROR_TEXT_BYTES], *rest;
+    text message = text_start(data, sizeof data);
+
+    for (const char *place; (place = strstr(log, unnamed)); log = rest) {
+        text_add(&message, "%.*s", (int)(place - log), log);
+        code_add_place(&program->code, strtoul(place + strlen(unnamed), &rest, 10), &message);
+    }
+    text_add(&message, "%s", log);
+    return kernel_refuse_code(&program->code, program->device->info.name, data);
+}
+
 /* Releases `native` if it fails. Warnings are off, since drivers print them or put them before the errors. */
 static tutti_status build(const kernel_program *program, ocl_program native)
 {
@@ -57,8 +74,7 @@ static tutti_status build(const kernel_program *program, ocl_program native)
     if (result == OCL_BUILD_PROGRAM_FAILURE || result == OCL_INVALID_BUILD_OPTIONS ||
         result == OCL_INVALID_BINARY) {
         char *log = ask_program(native, opencl_of(device)->id, OCL_PROGRAM_BUILD_LOG);
-        status = kernel_refuse_code(&program->code, device->info.name,
-                                    log && *log ? log : opencl_error_name(result));
+        status = refuse_code(program, log && *log ? log : opencl_error_name(result));
         free(log);
     }
     if (status)
@@ -103,6 +119,8 @@ static void measure_types(const kernel_program *program, type_sizes *types)
         return;
     tutti_status status = build_source(program, probes, &native);
     free(probes);
+    if (status)
+        log_write(LOG_DEBUG, "can't measure the type %s: %s", types->names[0], tutti_last_error());
     for (size_t i = 0; i < types->count && !status; i++) {
         size_t sides[3] = {0};
         snprintf(name, sizeof name, PROBE_KERNEL "%zu", i);
@@ -138,6 +156,22 @@ static size_t size_of_type(const char *name, type_sizes *types)
     return i < MOST_PROBES ? types->bytes[i] : 0;
 }
 
+/* The one size that a driver which checks sizes will take, or else 0. */
+static size_t accepted_size(ocl_kernel kernel, unsigned index)
+{
+    static const char value[4096];
+    size_t found = 0;
+
+    for (size_t bytes = 1; bytes <= sizeof value; bytes++) {
+        if (opencl_driver.kernel_set_argument(kernel, index, bytes, value) != OCL_SUCCESS)
+            continue;
+        if (found)
+            return 0;
+        found = bytes;
+    }
+    return found;
+}
+
 static ocl_result read_parameter(ocl_kernel kernel, unsigned index, type_sizes *types, manifest_entry *entry)
 {
     char type[TYPE_NAME_BYTES] = "";
@@ -163,6 +197,8 @@ static ocl_result read_parameter(ocl_kernel kernel, unsigned index, type_sizes *
         entry->kind = PARAMETER_LOCAL;
     else
         entry->number = size_of_type(type, types);
+    if (entry->kind == PARAMETER_VALUE && !entry->number && types->measured)
+        entry->number = accepted_size(kernel, index);
     return result;
 }
 
@@ -191,6 +227,11 @@ static tutti_status list_kernel(const tutti_device *device, ocl_program native, 
 static tutti_status list_kernels(const tutti_device *device, ocl_program native, type_sizes *types,
                                  FILE *manifest)
 {
+    size_t count = 0;
+
+    /* NVIDIA's driver writes outside its own memory when asked for the names of no kernels. */
+    if (!opencl_driver.program_info(native, OCL_PROGRAM_NUM_KERNELS, sizeof count, &count, NULL) && !count)
+        return TUTTI_OK;
     char *names = ask_program(native, NULL, OCL_PROGRAM_KERNEL_NAMES), *cursor = names;
     tutti_status status = names ? TUTTI_OK : error_no_memory("the names of kernels");
 
@@ -236,6 +277,7 @@ tutti_status unit_compile(kernel_program *program, FILE *manifest, void **binary
     tutti_status status = list_kernels(program->device, native, &types, NULL);
     if (!status) {
         measure_types(program, &types);
+        types.measured = true;
         status = list_kernels(program->device, native, &types, manifest);
     }
     if (status) {

@@ -16,7 +16,7 @@ void unit_unload(kernel_program *program);
  * buffer. */
 tutti_status unit_shifted_kernel(tutti_kernel *kernel, tutti_kernel **shifted);
 
-/* launch.c. Enqueues a kernel whose arguments are set. `done` is null, or gets the event of its end. */
-ocl_result unit_enqueue(ocl_queue queue, ocl_kernel kernel, const kernel_call *call, ocl_event *done);
+/* launch.c. Enqueues a kernel whose arguments are set. */
+ocl_result unit_enqueue(ocl_queue queue, ocl_kernel kernel, const kernel_call *call);
 
 #endif

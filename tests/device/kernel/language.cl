@@ -24,7 +24,7 @@ enum { FIRST = 2, SECOND };
 
 constant colour palette[2] = {(colour)(1, 2, 3, 4), (float4)(5)};
 __constant const int LENGTH = 3;
-constant float far = INFINITY;
+constant float far = MAXFLOAT;
 
 int later(void);
 inline float sum_of(const private float *values, int count) { return count ? values[0] + values[count - 1] : 0; }
@@ -50,7 +50,7 @@ CHECKS(syntax)
 #pragma unroll
     for (int i = 0; i < 4; i++)
         *this += x[i];
-    CHECK(room[1] == 10 && (precise)1 / n[2] < 0.34f && INT_MAX > n[0] && FLT_EPSILON < x[0] && isinf(x[0] * far));
+    CHECK(room[1] == 10 && (precise)1 / n[2] < 0.34f && INT_MAX > n[0] && FLT_EPSILON < x[0] && far < x[0] * INFINITY);
 }
 
 int later(void) { return 9 + (int)get_global_id(0); }

@@ -88,12 +88,27 @@ static void faults_name_their_line(void **state)
         assert_fails(run(cases[i][0]), cases[i][1] ? TUTTI_ERR_ARGUMENT : TUTTI_ERR_MEMORY, cases[i][1]);
 }
 
+static void lines_of_the_whole_text_are_traced_back(void **state)
+{
+    text place = text_start(result, sizeof result);
+    kernel_code code;
+
+    (void)state;
+    assert_ok(code_read(
+        &(tutti_source){.path = "a.cl", .text = "\nx\n#line 70 \"b.h\"\n\ny", .options = "-DA"}, "", &code));
+    for (size_t row = 5; row <= 8; row += 3)
+        code_add_place(&code, row, &place);
+    assert_string_equal(result, "a.cl:2b.h:71");
+    code_free(&code);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(macros_expand),
         cmocka_unit_test(conditions_follow_c),
         cmocka_unit_test(faults_name_their_line),
+        cmocka_unit_test(lines_of_the_whole_text_are_traced_back),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);
