@@ -126,8 +126,9 @@ static bool delays_nothing(const dealer *deal, const player *self, double work, 
 static size_t columns_for(const dealer *deal, const player *self, size_t height, size_t most)
 {
     if (deal->count == 1)
-        return deal->left == height * most && most > deal->tiles.last_width ? round_up(most / 2, deal->grain)
-                                                                            : most;
+        return deal->left == height * most && most > 2 * deal->tiles.thinnest
+                   ? size_min(most, round_up(most / 2, deal->grain))
+                   : most;
     double now = clock_now(), rate = rate_of(self, now);
     double due = rate * (end_without(deal, NULL, now) - free_in(self, now));
     double columns = fmin((due - self->pending) / 2 / (double)height, (double)most);

@@ -15,9 +15,6 @@
 enum { LOADS = 2, STORE = LOADS, FIRST_LANE, STREAM_COUNT = FIRST_LANE + MOST_LANES };
 _Static_assert((int)FIRST_LANE == (int)KIT_SLOTS && (int)STREAM_COUNT == (int)KIT_STREAMS, "a kit has these");
 
-/* By then the loads are ahead of the products, if they ever will be. */
-enum { SLICED_PIECES = 3 };
-
 /* Room for a block of one matrix. */
 typedef struct {
     pool_buffer *memory; /* null for a tile of C that is computed in place */
@@ -42,7 +39,7 @@ struct pipeline {
     bool stages;
     shelf shelves[MATRIX_COUNT];
     piece pieces[C_BUFFERS];
-    size_t begun, ended, loads, lanes;
+    size_t begun, ended, loads, lanes, terms;
     uint64_t uses;
 };
 
@@ -145,26 +142,56 @@ static tutti_status make_room(pipeline *line, int which, buffer **room)
     return follow_origin(line, LOADS);
 }
 
-/* A room that is `empty` has yet to be loaded. */
-static tutti_status find_room(pipeline *line, int which, const matrix *block, buffer **found, bool *empty)
+/* Where `block` lies in a room that holds it, as its source or as a part of that. */
+static bool find_in(const pipeline *line, const buffer *room, const matrix *block, matrix *held)
+{
+    const matrix *source = &room->source;
+
+    if (!room->last_use || block->data < source->data)
+        return false;
+    size_t offset = (size_t)(block->data - source->data) / tutti_dtype_size(block->dtype);
+    size_t row = offset % block->stride, column = offset / block->stride;
+    if (row + block->rows > source->rows || column + block->columns > source->columns)
+        return false;
+    matrix all = held_in(line, room);
+    *held = matrix_block(&all, row, column, block->rows, block->columns);
+    return true;
+}
+
+/* Replaces `block` with its place on the device. A room that is `empty` has yet to be loaded. */
+static tutti_status find_room(pipeline *line, int which, matrix *block, buffer **found, bool *empty)
 {
     shelf *own = &line->shelves[which];
     buffer *room = own->buffers, *end = room + own->count;
+    matrix held;
 
-    while (room < end && (room->source.data != block->data || room->source.rows != block->rows ||
-                          room->source.columns != block->columns))
+    while (room < end && !find_in(line, room, block, &held))
         room++;
     *empty = room == end;
-    if (*empty)
+    if (*empty) {
         TRY(make_room(line, which, &room));
-    room->source = *block;
+        room->source = *block;
+        held = held_in(line, room);
+    }
     room->last_use = ++line->uses;
+    *block = held;
     *found = room;
     return TUTTI_OK;
 }
 
+/* Each slice is about half of all before it, so its load takes no longer than their products. */
+static size_t next_slice(pipeline *line, size_t depth)
+{
+    const footprint *held = &line->spec.held;
+
+    if (line->begun > held->sliced_pieces)
+        return depth;
+    size_t slice = size_min(size_max(line->terms / 2, held->first_slice), held->last_slice);
+    return slice > 256 ? slice / 256 * 256 : slice;
+}
+
 /* The step's C is on the device already. */
-static tutti_status run_step(pipeline *line, const product *step, size_t slice, size_t lane)
+static tutti_status run_step(pipeline *line, const product *step, size_t lane)
 {
     tutti_stream *stream = line->streams[FIRST_LANE + lane];
     void *workspace = line->workspaces[lane] ? line->workspaces[lane]->data : NULL;
@@ -175,12 +202,11 @@ static tutti_status run_step(pipeline *line, const product *step, size_t slice, 
     size_t done = 0;
 
     for (int i = 0; i < MATRIX_C; i++) {
-        if (!line->spec.held.bytes[i])
-            continue;
-        TRY(find_room(line, i, &step->matrices[i], &rooms[i], &empty[i]));
-        local.matrices[i] = held_in(line, rooms[i]);
+        if (line->spec.held.bytes[i])
+            TRY(find_room(line, i, &local.matrices[i], &rooms[i], &empty[i]));
     }
     do {
+        size_t slice = next_slice(line, step->k);
         product from = product_step(step, all, done, slice), to = product_step(&local, all, done, slice);
         for (int i = 0; i < MATRIX_C; i++) {
             if (empty[i])
@@ -190,6 +216,7 @@ static tutti_status run_step(pipeline *line, const product *step, size_t slice, 
         }
         TRY(line->engine->multiply(&to, workspace, line->spec.device, stream));
         done += to.k;
+        line->terms += to.k;
     } while (done < step->k);
     for (int i = 0; i < MATRIX_C; i++) {
         if (rooms[i])
@@ -215,7 +242,7 @@ tutti_status pipeline_begin(pipeline *line, piece part)
     do {
         product step = product_step(p, part, done, line->spec.held.depth);
         step.matrices[MATRIX_C] = sums;
-        TRY(run_step(line, &step, turn < SLICED_PIECES ? line->spec.held.slice : step.k, lane));
+        TRY(run_step(line, &step, lane));
         done += step.k;
     } while (done < p->k);
     return mark_renew(stream->device, stream, !line->spec.paced, &tile->ready);

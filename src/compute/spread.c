@@ -178,6 +178,14 @@ static tutti_status run(spread *job)
     return error_restore(&failure);
 }
 
+/* Progress is told by the tile, so it needs as many as several devices would. */
+static tiling first_tiling(const product *p, size_t count, const gemm_options *options)
+{
+    if (options->tile_side)
+        return tiling_of_side(p, options->tile_side);
+    return tiling_choose(p, options->progress.report ? size_max(count, 8) : count);
+}
+
 tutti_status spread_run(const product *p, const spread_member *members, size_t count,
                         const gemm_options *options, tutti_stream *stream)
 {
@@ -186,8 +194,7 @@ tutti_status spread_run(const product *p, const spread_member *members, size_t c
 
     if (!job)
         return error_no_memory("a product");
-    *job = (spread){*p, tiling_choose(p, count, options->tile_side), options->progress, .origin = stream,
-                    .count = count};
+    *job = (spread){*p, first_tiling(p, count, options), options->progress, .origin = stream, .count = count};
     choose_kept(job);
     for (size_t i = 0; i < count && !status; i++) {
         worker *self = &job->workers[i];

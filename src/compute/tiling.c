@@ -5,13 +5,10 @@
 #include "compute/engine.h"
 #include "device/device.h"
 
-/* At the larger side, an H100 multiplies float32 about as fast as its bus brings both operands. Below the
- * smaller, a tile no longer fills a card. */
-enum { MOST_SIDE = 4096, LEAST_SIDE = 1024, LEAST_SHARED_HEIGHT = 256, MOST_BLOCKS = 256 };
-
-/* A block is this much deeper than wide. Every step reads and writes its tile of C, which costs an H100 as
- * much as about 130 terms of the sums. */
-enum { DEEPNESS = 4 };
+/* At the largest side, an H100's bus brings both float32 operands of a tile faster than the card multiplies
+ * them, so not even the first tile waits. At half of that it keeps up once one operand is cached. Below the
+ * least side, a tile no longer fills a card. */
+enum { MOST_SIDE = 8192, AMPLE_SIDE = 4096, LEAST_SIDE = 1024, LEAST_SHARED_HEIGHT = 256, MOST_BLOCKS = 256 };
 
 tutti_status tiling_budget(const tutti_device *device, size_t *bytes)
 {
@@ -37,29 +34,31 @@ static bool sums_at_once(const product *p)
     return tutti_dtype_size(p->matrices[MATRIX_C].dtype) == 2;
 }
 
-tiling tiling_choose(const product *p, size_t count, size_t most_side)
+tiling tiling_of_side(const product *p, size_t side)
+{
+    return (tiling){even_part(p->m, side), even_part(p->n, side),
+                    sums_at_once(p) ? p->k : even_part(p->k, side), divide_up(side, 4)};
+}
+
+tiling tiling_choose(const product *p, size_t sharers)
 {
     size_t side = MOST_SIDE;
 
-    /* Nothing hides the first tile's way in and the last one's way out, so they should be a small part. */
-    while (side > LEAST_SIDE && p->m * p->n < 12 * side * side)
+    while (side > LEAST_SIDE && p->m * p->n < 3 * sharers * side * side)
         side /= 2;
-    if (most_side)
-        side = size_min(side, most_side);
 
-    /* What a thin product leaves unused in two directions, a tile gains in the third. */
-    size_t area = side * side, height = size_min(p->m, side), depth = size_min(p->k, side);
-    tiling tiles = {.width = even_part(p->n, most_side ? side : area / size_max(height, depth))};
-    tiles.height = even_part(p->m, most_side ? side : area / size_max(tiles.width, depth));
-    depth = most_side ? side : DEEPNESS * area / size_max(tiles.height, tiles.width);
-    tiles.depth = sums_at_once(p) ? p->k : even_part(p->k, depth);
-    tiles.slice = sums_at_once(p) ? p->k : divide_up(depth, most_side ? 2 : 2 * DEEPNESS);
-
-    tiles.last_width = SIZE_MAX;
+    /* What a thin product leaves unused in two directions, a tile gains in the third. Steps are deep, because
+     * each reads and writes its tile of C, which costs an H100 as much as about 130 terms of the sums. */
+    size_t area = side * side, depth = size_min(p->k, side);
+    tiling tiles = {.width = even_part(p->n, area / size_max(size_min(p->m, side), depth))};
+    tiles.height = even_part(p->m, area / size_max(tiles.width, depth));
+    tiles.depth =
+        sums_at_once(p) ? p->k : even_part(p->k, MOST_SIDE * side / size_max(tiles.height, tiles.width));
+    tiles.thinnest = size_max(512, area / 16 / size_max(tiles.height, tiles.width));
 
     /* Devices share a tile by columns. With few of those, they need more tiles. */
-    while (count > 1 && tiles.height > LEAST_SHARED_HEIGHT &&
-           divide_up(p->m, tiles.height) * p->n < 512 * count)
+    while (sharers > 1 && tiles.height > LEAST_SHARED_HEIGHT &&
+           divide_up(p->m, tiles.height) * p->n < 512 * sharers)
         tiles.height = even_part(p->m, divide_up(tiles.height, 2));
     return tiles;
 }
@@ -88,7 +87,7 @@ footprint tiling_footprint(const tiling *tiles, const product *p, tutti_device *
     piece tile = {0, 0, tiles->height, tiles->width};
     product step = product_step(p, tile, 0, tiles->depth), all_steps = product_step(p, tile, 0, p->k);
     footprint held = {.depth = tiles->depth,
-                      .slice = tiles->slice,
+
                       .workspace_bytes = engine->workspace_bytes(&step, device)};
 
     held.least_bytes = engine->lanes * charge(held.workspace_bytes);
@@ -102,16 +101,20 @@ footprint tiling_footprint(const tiling *tiles, const product *p, tutti_device *
     if (!held.bytes[MATRIX_A] && !held.bytes[MATRIX_B]) {
         if (engine->workspace_bytes(&all_steps, device) <= held.workspace_bytes)
             held.depth = p->k;
-        held.slice = held.depth;
         return held;
     }
+
+    size_t side = size_min(tiles->height, tiles->width);
+    held.sliced_pieces = sums_at_once(p) ? 0 : side > AMPLE_SIDE ? 1 : 4;
+    held.first_slice = tiles->thinnest;
+    held.last_slice = size_max(size_max(side / 2, tiles->depth / 4), tiles->thinnest);
 
     /* A device moves along a band of C's rows, with the band's part of A; and it needs all of B again in the
      * next band. */
     size_t spare = budget - size_min(budget, held.least_bytes), steps = divide_up(p->k, tiles->depth);
-    add_buffers(&held, MATRIX_A, p->n > tiles->width ? steps : 0, &spare);
+    add_buffers(&held, MATRIX_A, p->n > tiles->width || tiles->width > 2 * tiles->thinnest ? steps : 0,
+                &spare);
     add_buffers(&held, MATRIX_B, 3, &spare);
-    add_buffers(&held, MATRIX_A, p->n > tiles->width ? steps + 1 : 3, &spare);
     if (p->m > tiles->height)
         add_buffers(&held, MATRIX_B, steps * divide_up(p->n, tiles->width), &spare);
     return held;
@@ -136,7 +139,7 @@ tutti_status tiling_fit(tiling *tiles, const product *p, tutti_device *device, c
 
         /* The copies for each operation fall with the tile's sides, whatever its depth. */
         size_t side = size_max(tiles->height, tiles->width);
-        if (tiles->depth > divide_up(side, 4) && !sums_at_once(p))
+        if (side <= AMPLE_SIDE && tiles->depth > divide_up(side, 4) && !sums_at_once(p))
             tiles->depth = even_part(p->k, divide_up(tiles->depth, 2));
         else if (side == 1)
             return error_set(TUTTI_ERR_MEMORY,

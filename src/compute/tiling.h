@@ -8,17 +8,20 @@
 /* A tile of C is being filled, another computed, and a third stored. */
 enum { C_BUFFERS = 3, LEAST_BLOCKS = 2 };
 
-/* A tile of C is `height` by `width`, and its sums are made `depth` terms at a time. A device's first tiles
- * take only `slice` terms at a time, so that it need not wait for whole blocks. */
+/* A tile of C is `height` by `width`, and its sums are made `depth` terms at a time. Nothing hides the first
+ * load and the last store. So a device's first step starts with only `thinnest` terms, and a lone device's
+ * last tile is halved down to twice as many columns. */
 typedef struct {
-    size_t height, width, depth, slice;
-    size_t last_width; /* a lone device gets its last tile in halves down to this, since nothing hides that
-                          store */
+    size_t height, width, depth, thinnest;
 } tiling;
 
 /* What one device holds. The sizes are 0 for a matrix that it uses in place. */
 typedef struct {
-    size_t depth, slice;
+    size_t depth;
+
+    /* Until the loads are ahead of the products, steps are loaded and made in slices that grow. */
+    size_t sliced_pieces, first_slice, last_slice;
+
     size_t bytes[MATRIX_COUNT], buffers[MATRIX_COUNT];
     size_t workspace_bytes; /* of each lane */
     size_t least_bytes;     /* with LEAST_BLOCKS of A and of B */
@@ -27,8 +30,9 @@ typedef struct {
 /* TUTTI_GEMM_MEMORY, and at most half of the device's memory. */
 tutti_status tiling_budget(const tutti_device *device, size_t *bytes);
 
-/* The shape that suits `count` devices with memory to spare; no side passes `most_side`, unless that is 0. */
-tiling tiling_choose(const product *p, size_t count, size_t most_side);
+/* The shape that suits so many devices, if they have memory to spare. */
+tiling tiling_choose(const product *p, size_t sharers);
+tiling tiling_of_side(const product *p, size_t side);
 
 /* The device works on copies of the matrices that are marked in `kept`, even where it reaches them. */
 footprint tiling_footprint(const tiling *tiles, const product *p, tutti_device *device, const bool *kept,

@@ -29,11 +29,11 @@ static size_t columns_promised(dealer *deal, size_t who)
     return columns;
 }
 
-static void a_lone_device_gets_whole_tiles_in_a_snake(void **state)
+static void a_lone_device_gets_tiles_in_a_snake_that_tapers(void **state)
 {
-    static const piece want[] = {{0, 0, 4, 3}, {0, 3, 4, 3}, {0, 6, 4, 1},
-                                 {4, 6, 1, 1}, {4, 3, 1, 3}, {4, 0, 1, 3}};
-    dealer *deal = deal_out(5, 7, (tiling){.height = 4, .width = 3, .last_width = 3}, (double[]){1}, 1);
+    static const piece want[] = {{0, 0, 4, 3}, {0, 3, 4, 3}, {0, 6, 4, 1}, {4, 6, 1, 1},
+                                 {4, 3, 1, 3}, {4, 2, 1, 1}, {4, 0, 1, 2}};
+    dealer *deal = deal_out(5, 7, (tiling){.height = 4, .width = 3, .thinnest = 1}, (double[]){1}, 1);
     piece part;
 
     (void)state;
@@ -103,7 +103,7 @@ static void a_device_that_would_delay_the_end_gets_nothing(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(a_lone_device_gets_whole_tiles_in_a_snake),
+        cmocka_unit_test(a_lone_device_gets_tiles_in_a_snake_that_tapers),
         cmocka_unit_test(no_device_is_promised_more_than_half_its_due),
         cmocka_unit_test(a_free_device_takes_the_rest),
         cmocka_unit_test(a_device_that_would_delay_the_end_gets_nothing),
