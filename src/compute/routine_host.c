@@ -82,11 +82,11 @@ static tutti_status run_window(const routine_call *call, char *const *rooms, siz
 {
     size_t element = dtype_table[call->dtype].bytes;
     bool narrow = call->dtype == TUTTI_F32;
-    char *parts[OPERAND_COUNT] = {0};
+    char *parts[OPERAND_COUNT] = {rooms[OPERAND_X], rooms[OPERAND_Y], rooms[OPERAND_OUT]};
 
-    for (int i = 0; i < OPERAND_OUT && call->operands[i].name; i++) {
-        routine_operand part = part_of(&call->operands[i], 0, first, 1, count, element),
-                        near = on_host(part, rooms[i]);
+    for (int i = 0; i < (call->kind == ROUTINE_SCALE ? OPERAND_Y : OPERAND_OUT); i++) {
+        routine_operand part = part_of(&call->operands[i], 0, first, 1, count, element);
+        routine_operand near = on_host(part, rooms[i]);
         TRY(copy_part(&near, &part, element));
         parts[i] = near.start;
     }
@@ -124,16 +124,13 @@ static tutti_status run_vectors(const routine_call *call, char *const *rooms)
 tutti_status routine_run_on_host(const routine_call *call)
 {
     const routine_operand *x = &call->operands[OPERAND_X];
-    size_t room_bytes = size_min(x->rows * x->columns, WINDOW) * dtype_table[call->dtype].bytes;
-    char *memory = NULL, *rooms[OPERAND_COUNT] = {0};
+    bool staged = x->home || call->operands[OPERAND_Y].home || call->operands[OPERAND_OUT].home;
+    size_t room_bytes = staged ? size_min(x->rows * x->columns, WINDOW) * dtype_table[call->dtype].bytes : 0;
+    char *memory = malloc(2 * room_bytes + 1);
 
-    if (room_bytes && (x->home || call->operands[OPERAND_Y].home || call->operands[OPERAND_OUT].home)) {
-        memory = malloc(2 * room_bytes);
-        if (!memory)
-            return error_no_memory("a window of a device's memory");
-        rooms[OPERAND_X] = memory;
-        rooms[OPERAND_Y] = rooms[OPERAND_OUT] = memory + room_bytes;
-    }
+    if (!memory)
+        return error_no_memory("a window of a device's memory");
+    char *rooms[OPERAND_COUNT] = {memory, memory + room_bytes, memory + room_bytes};
     tutti_status status = (call->kind == ROUTINE_TRANSPOSE ? transpose : run_vectors)(call, rooms);
     free(memory);
     return status;

@@ -165,6 +165,40 @@ static void a_context_of_sub_devices(void **state)
     use_context_of(parts, 2);
 }
 
+static void routines_run_on_a_programs_sub_buffer(void **state)
+{
+    const opencl_unit *unit = opencl_of(first);
+    const size_t region[] = {unit->alignment, 4 * sizeof(float)};
+    ocl_context context = new_context(&unit->id, 1);
+    ocl_queue queue = opencl_driver.queue_create(context, unit->id, 0, NULL);
+    ocl_mem whole = new_buffer(context);
+    ocl_mem part = opencl_driver.sub_buffer_create(whole, 0, OCL_BUFFER_CREATE_TYPE_REGION, region, NULL);
+    float numbers[] = {1, 2, 3, 4}, dot = 0, *x;
+    tutti_device *device;
+    tutti_stream *stream;
+
+    (void)state;
+    assert_int_equal(opencl_driver.write(queue, part, true, 0, sizeof numbers, numbers, 0, NULL, NULL), 0);
+    assert_ok(tutti_device_wrap_opencl(context, unit->id, &device));
+    assert_ok(tutti_stream_wrap(device, queue, &stream));
+    assert_ok(tutti_memory_wrap(device, part, (void **)&x));
+    assert_ok(tutti_scale(2, x + 1, 3, TUTTI_F32, device, stream));
+    assert_ok(tutti_dot(x, x + 2, &dot, 2, TUTTI_F32, device, stream));
+    assert_fails(tutti_scale(2, x + 1, 4, TUTTI_F32, device, stream), TUTTI_ERR_ARGUMENT, "ends after 12");
+    tutti_free(x);
+    tutti_stream_destroy(stream);
+    tutti_device_close(device);
+    assert_null(opencl_of(device)->context);
+    assert_int_equal(
+        opencl_driver.read(queue, whole, true, region[0], sizeof numbers, numbers, 0, NULL, NULL), 0);
+    assert_memory_equal(numbers, ((float[]){1, 4, 6, 8}), sizeof numbers);
+    assert_true(dot == 1 * 6 + 4 * 8);
+    opencl_driver.buffer_release(part);
+    opencl_driver.buffer_release(whole);
+    opencl_driver.queue_release(queue);
+    opencl_driver.context_release(context);
+}
+
 static void tuttis_own_context_is_its_own_device(void **state)
 {
     tutti_device *device;
@@ -275,6 +309,7 @@ int main(void)
         cmocka_unit_test(a_context_of_one_device),
         cmocka_unit_test(a_context_of_two_devices),
         cmocka_unit_test(a_context_of_sub_devices),
+        cmocka_unit_test(routines_run_on_a_programs_sub_buffer),
         cmocka_unit_test(tuttis_own_context_is_its_own_device),
         cmocka_unit_test(a_wrapped_device_can_be_a_ranks),
         cmocka_unit_test(what_does_not_belong_is_refused),
@@ -282,6 +317,7 @@ int main(void)
         cmocka_unit_test(too_large_a_buffer_names_the_limit),
     };
 
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 1);
     setenv("POCL_DEVICES", "pthread pthread", 1);
     if (!test_open_opencl(&first)) {
         printf("skipped, for want of an OpenCL device: %s\n", tutti_last_error());
