@@ -67,7 +67,7 @@ static bool reaches(const tutti_device *device, const matrix *x)
     opencl_place place;
 
     return x->memory && opencl_place_find(device, x->data, &place) &&
-           place.offset / tutti_dtype_size(x->dtype) + (x->columns - 1) * x->stride + x->rows <= INT_MAX;
+           (place.offset + matrix_span_bytes(x)) / tutti_dtype_size(x->dtype) <= INT_MAX;
 }
 
 /* Needs the lock. */

@@ -179,6 +179,23 @@ static tutti_status run_on_stream(const call *work, tutti_stream *stream)
     return done ? TUTTI_OK : run_in_background(work, stream);
 }
 
+/* Neither drivers nor Tutti's own threads can fault in the pages of shared memory. */
+static tutti_status run_holding(const call *work, tutti_stream *stream)
+{
+    range_hold *holds[MATRIX_COUNT] = {NULL};
+    tutti_status status = TUTTI_OK;
+
+    for (int i = 0; i < MATRIX_COUNT && !status; i++) {
+        const matrix *x = &work->product.matrices[i];
+        status = registry_hold(x->data, matrix_span_bytes(x), i == MATRIX_C, &holds[i]);
+    }
+    if (!status)
+        status = stream ? run_on_stream(work, stream) : run(work, NULL);
+    for (int i = 0; i < MATRIX_COUNT; i++)
+        registry_let_go(holds[i], stream);
+    return status;
+}
+
 static tutti_status check_devices(tutti_device *const *devices, size_t count, tutti_stream *stream)
 {
     bool owned = !stream;
@@ -237,10 +254,9 @@ tutti_status gemm_run(const tutti_gemm_args *args, tutti_device *const *devices,
         work.count = choose_members(members, device_count);
         work.measures = work.count == 1;
     }
-    if (stream)
-        return run_on_stream(&work, stream);
-    TRY(await_default_streams(p, devices, device_count));
-    return run(&work, NULL);
+    if (!stream)
+        TRY(await_default_streams(p, devices, device_count));
+    return run_holding(&work, stream);
 }
 
 tutti_status tutti_gemm(const tutti_gemm_args *args, tutti_device *const *devices, size_t device_count,

@@ -75,11 +75,6 @@ static matrix shape(const void *data, tutti_dtype dtype, size_t height, size_t w
     return x;
 }
 
-static size_t span_bytes(const matrix *x)
-{
-    return x->columns ? ((x->columns - 1) * x->stride + x->rows) * tutti_dtype_size(x->dtype) : 0;
-}
-
 static tutti_status check_int(const char *name, size_t value)
 {
     if (value > INT_MAX)
@@ -117,9 +112,9 @@ static tutti_status check_memory(int which, matrix *x)
 /* Exact, because blocks of one larger matrix interleave without sharing an element. */
 static bool share_elements(const matrix *c, const matrix *x)
 {
-    size_t span = span_bytes(x), pitch = matrix_pitch(x);
+    size_t span = matrix_span_bytes(x), pitch = matrix_pitch(x);
 
-    if (!ranges_overlap(c->data, span_bytes(c), x->data, span))
+    if (!ranges_overlap(c->data, matrix_span_bytes(c), x->data, span))
         return false;
     for (size_t j = 0; j < c->columns; j++) {
         const char *column = matrix_at(c, 0, j);

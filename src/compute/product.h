@@ -72,6 +72,12 @@ static inline size_t matrix_pitch(const matrix *x)
     return x->stride * tutti_dtype_size(x->dtype);
 }
 
+/* From the first element to the end of the last. */
+static inline size_t matrix_span_bytes(const matrix *x)
+{
+    return x->columns ? (x->columns - 1) * matrix_pitch(x) + matrix_column_bytes(x) : 0;
+}
+
 static inline bool matrix_has_gaps(const matrix *x)
 {
     return x->columns > 1 && x->stride != x->rows;

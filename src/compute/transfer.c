@@ -68,7 +68,7 @@ static tutti_status copy_packed(const matrix *loose, const matrix *tight, bool t
 bool matrix_needs_staging(const matrix *x, const tutti_device *device)
 {
     return device->info.kind == TUTTI_DEVICE_CUDA && !x->memory &&
-           !cuda_is_pinned(x->data, (size_t)(matrix_at(x, x->rows, x->columns - 1) - x->data));
+           !cuda_is_pinned(x->data, matrix_span_bytes(x));
 }
 
 /* Whether the device's streams can make the copy by themselves. */

@@ -28,6 +28,32 @@ static tutti_status counting_copy(tutti_device *device, void *to, const void *fr
     return bare_device(0)->backend->copy(device, to, from, bytes);
 }
 
+/* A device that the CBLAS can multiply on, with little free memory. */
+static atomic_size_t free_bytes;
+
+static tutti_status cramped_allocate(tutti_device *device, size_t bytes, void **pointer)
+{
+    if (bytes > free_bytes)
+        return TUTTI_ERR_MEMORY;
+    free_bytes -= bytes;
+    return device_cpu()->backend->allocate(device, bytes, pointer);
+}
+
+static void cramped_release(tutti_device *device, void *pointer, size_t bytes)
+{
+    free_bytes += bytes;
+    device_cpu()->backend->release(device, pointer, bytes);
+}
+
+static tutti_status cramped_copy(tutti_device *device, void *to, const void *from, size_t bytes)
+{
+    return device_cpu()->backend->copy(device, to, from, bytes);
+}
+
+static const device_backend cramped_backend = {
+    .name = "cramped", .allocate = cramped_allocate, .release = cramped_release, .copy = cramped_copy};
+static tutti_device cramped = {&cramped_backend, .info = {.name = "cramped:0", .memory_bytes = GIB}};
+
 static tutti_gemm_args square(void)
 {
     return (tutti_gemm_args){
@@ -81,6 +107,28 @@ static void a_useless_budget_is_refused(void **state)
     assert_fails(tutti_gemm(&args, &cpu, 1, NULL), TUTTI_ERR_ARGUMENT, "TUTTI_GEMM_MEMORY");
     assert_true(c[0] == 7);
     tutti_free(far);
+}
+
+static void tiles_shrink_where_memory_is_taken(void **state)
+{
+    tutti_device *devices[] = {device_cpu(), &cramped};
+    trial t = {.args = {.dtype = TUTTI_F64, .m = 150, .n = 140, .k = 130},
+               .alpha = {1},
+               .beta = {2},
+               .homes = {bare_device(0), bare_device(0), bare_device(0)}};
+    tutti_gemm_args args = square();
+    void *far = far_copy(bare_device(0), a);
+
+    (void)state;
+    args.a = far;
+    c[0] = 7;
+    assert_fails(tutti_gemm(&args, &devices[1], 1, NULL), TUTTI_ERR_MEMORY, "out of memory on cramped:0");
+    assert_true(c[0] == 7);
+    tutti_free(far);
+    free_bytes = 60 * KIB;
+    assert_true(trial_passes(&t, &cramped, NULL));
+    t.tile_side = 100;
+    assert_true(trial_passes_on(&t, devices, COUNT_OF(devices), NULL));
 }
 
 static void tiles_come_from_the_cache_and_bits_repeat(void **state)
@@ -199,6 +247,7 @@ int main(void)
         cmocka_unit_test_teardown(matrices_may_be_larger_than_the_budget, lift_budget),
         cmocka_unit_test_teardown(a_useless_budget_is_refused, lift_budget),
         cmocka_unit_test_teardown(tiles_come_from_the_cache_and_bits_repeat, lift_budget),
+        cmocka_unit_test(tiles_shrink_where_memory_is_taken),
         cmocka_unit_test(progress_rises_to_one),
         cmocka_unit_test(a_small_product_is_not_shared),
         cmocka_unit_test(a_failing_device_is_reported),

@@ -12,7 +12,7 @@ has opencl:0 || skip "for want of an OpenCL device"
 
 # With these, PoCL compiles CLBlast in a third of the time.
 if grep -qE "^opencl:0 +(pthread|cpu)-" listed; then
-    export CLBLAST_BUILD_OPTIONS="-cl-opt-disable " POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
+    export POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
 fi
 mixed=cpu,opencl:0
 ! has cuda:0 || mixed+=,cuda:0

@@ -21,7 +21,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
 unset LD_LIBRARY_PATH
-export CLBLAST_BUILD_OPTIONS="-cl-opt-disable " POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
+export POCL_EXTRA_BUILD_FLAGS=-cl-opt-disable POCL_WORK_GROUP_METHOD=loops POCL_WORK_GROUP_SPECIALIZATION=0
 export POCL_DEVICES="pthread pthread pthread"
 
 cmake --install "$build" --prefix first >/dev/null
