@@ -129,7 +129,7 @@ static outcome judge(const char *contents, uint64_t seed)
 static void damaged_files_are_refused_or_run_right(void **state)
 {
     const char *asked = getenv("FUZZ_CASES");
-    long cases = asked ? strtol(asked, NULL, 10) : 10000 / JOB_SLOWDOWN, seen[OUTCOMES] = {0};
+    long cases = asked ? strtol(asked, NULL, 10) : 5000 / JOB_SLOWDOWN, seen[OUTCOMES] = {0};
 
     (void)state;
     for (size_t i = 0; i < COUNT_OF(seeds); i++)

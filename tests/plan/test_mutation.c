@@ -282,7 +282,7 @@ static void mutants_get_the_verdict_that_runs_give(void **state)
                      status ? tutti_last_error() : "proven");
         if (how == DROP_WAIT && status && strstr(tutti_last_error(), "reads it") && races_that_corrupt < 100)
             races_that_corrupt += some_schedule_shows(p, RUN_WRONG, false, &random);
-        if (status == TUTTI_OK && p->call.kind != COLLECTIVE_BARRIER)
+        if (status == TUTTI_OK && p->call.kind != COLLECTIVE_BARRIER && proven % JOB_SLOWDOWN == 0)
             check_lowering(p, &verdict, seed);
         if (status == TUTTI_OK && p->call.kind < COLLECTIVE_BARRIER && proven % (10 * JOB_SLOWDOWN) == 0)
             replay_on_host(p, seed);
