@@ -3,7 +3,7 @@ add_compile_options(${strict_warnings})
 add_library(bench_harness STATIC harness.c)
 target_link_libraries(bench_harness PUBLIC tutti)
 
-foreach(name bus card empty failures)
+foreach(name bus card empty failures plans)
   if(EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/${name}.c)
     add_executable(bench_${name} ${name}.c)
     target_link_libraries(bench_${name} PRIVATE bench_harness Threads::Threads)

@@ -156,7 +156,10 @@ static void compare(workload *w)
     int meetings = stream ? 1 : MEETINGS, each = stream ? MEETINGS : BATCHES_EACH;
     size_t batches = (size_t)meetings * (size_t)each;
 
-    require(values ? TUTTI_OK : TUTTI_ERR_MEMORY);
+    if (!values) {
+        fprintf(stderr, "out of memory\n");
+        exit(1);
+    }
     w->stream = stream;
     require(tutti_malloc(tutti_comm_device(w->comm), w->send_bytes, &w->send));
     require(tutti_malloc(tutti_comm_device(w->comm), w->recv_bytes, &w->recv));

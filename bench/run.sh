@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_card|plans|plans_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -153,6 +153,18 @@ table_bus() {
     "$bin/tutti" run -n 2 --devices cuda:0,cpu "$bin/bench_bus" pageable 8,64K,1M,16M
 }
 
+table_plans() {
+    local run=("$bin/tutti" run -n 2 --devices cpu "$bin/bench_plans")
+    echo "ranks, bytes, algorithm, time, and its ratio to the first; the shipped one again shows the noise"
+    "${run[@]}" 8,1K one_shot my_one_shot one_shot
+    "${run[@]}" 32K,1000000,16M two_shot my_two_shot two_shot
+    "${run[@]}" 1M ring my_ring ring
+}
+
+table_plans_card() {
+    "$bin/tutti" run -n 8 --devices cuda:0 "$bin/bench_plans" 1M direct my_ring my_ring@host
+}
+
 table_card() {
     local ranks
     "$bin/tutti" run -n 2 --devices cuda:0 "$bin/bench_card" allreduce 8,32K,1000000,1M,16M,256M,1G
@@ -178,9 +190,9 @@ table_forecast() {
 }
 
 if [ $# -eq 0 ]; then
-    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm
+    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm plans
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
-        set -- "$@" card bus routines gemm_card
+        set -- "$@" card bus routines gemm_card plans_card
     fi
 fi
 for table; do

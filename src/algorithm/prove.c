@@ -48,7 +48,7 @@ static tutti_status blame(tutti_status status, const algorithm *which, const pla
 tutti_status algorithm_prepare(const algorithm *which, const plan_call *call, plan **prepared,
                                uint64_t *digest)
 {
-    plan_verdict verdict;
+    plan_verdict verdict = {0};
     plan *p;
 
     TRY(blame(which->number ? custom_prove(which, call, &verdict, &p) : algorithm_build(which, call, &p),

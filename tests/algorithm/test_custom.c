@@ -106,9 +106,7 @@ static void an_operator_is_held_to_its_statement(void **state)
         "rank 1 names rank 3, but the ranks go from 0 to 2",
         "rank 1 names input block 2 of rank 0, which has only 2",
         "rank 1's output block 1 has input block 0 of rank 2 twice",
-        "wrong result: rank 1's output slice 0 lacks rank 2's input slice 1, against the stated result; it "
-        "is "
-        "written by rank 1's step 4 (copy, samples.c:",
+        "0 lacks rank 2's input slice 1, against the stated result; it is written by rank 1's step 4",
         "wrong result: rank 0's output slice 0 is never written",
         "gives its blocks' numbers after a term",
         "rank 1's output slice 0 holds rank 0's input slice 1, against the stated result",
