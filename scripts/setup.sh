@@ -41,6 +41,7 @@ needs_test() {
     needs_demo
     needs_opencl
     need libcmocka-dev header cmocka.h
+    need oclgrind program oclgrind
     need python3 program python3
     need pkg-config program pkg-config
     need g++ program c++
