@@ -240,7 +240,9 @@ static tutti_status read_cluster(const char *file, const json_node *root, cluste
 {
     const json_node *format = root->kind == NODE_OBJECT ? member(root, "format") : NULL;
 
-    if (format && (format->kind != NODE_NUMBER || format->number != CLUSTER_FORMAT))
+    if (format)
+        TRY(check_number(file, format, -INFINITY, INFINITY));
+    if (format && format->number != CLUSTER_FORMAT)
         return refuse(format, "this version of Tutti reads only topologies whose \"format\" is %d",
                       CLUSTER_FORMAT);
     TRY(check_object(file, root, "a topology",
