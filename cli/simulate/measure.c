@@ -26,8 +26,10 @@ enum { TINY_BYTES = 8, FIRST_FITTED = 512, SIZE_FACTOR = 4, MOST_POINTS = 64, PA
 /* The host engine's longest slice. */
 #define HOST_PIECE_BYTES (96 * KIB)
 
-/* An allreduce touches what a copy does, but can be the faster. That would leave its link no time at all. */
+/* Of an allreduce's time. A copy or a tiny call can take longer than it, which would leave its bytes no time.
+ */
 #define MOST_COPY_SHARE 0.75
+#define MOST_LATENCY_SHARE 0.97
 
 /* The rates between which a link's is sought. */
 #define LEAST_RATE 1e3
@@ -196,14 +198,29 @@ static double *add_point(cluster_rate *curve, size_t bytes, double rate)
     return &curve->points[curve->count++].rate;
 }
 
-/* Finds the latency, and at each size the rate, with which the simulator gives the measured time. */
+/* It is the tiny call's time for each hop, unless noise has made another call's less. With a latency of a
+ * second, a forecast counts the hops. */
+static tutti_status fit_latency(const cluster *machine, cluster_link *link, const findings *found)
+{
+    double latency = INFINITY, hops;
+
+    *link = (cluster_link){.latency = 1, .rate = cluster_flat_rate(MOST_RATE)};
+    for (const point *at = found->points; at < found->points + found->count; at++) {
+        if (at->scored)
+            continue;
+        TRY(forecast_point(machine, at, &hops));
+        latency = fmin(latency, (at == found->points ? 1 : MOST_LATENCY_SHARE) * at->seconds / hops);
+    }
+    *link = (cluster_link){.latency = latency};
+    return TUTTI_OK;
+}
+
+/* Finds, at each size, the rate with which the simulator gives the measured time. */
 static tutti_status fit_link(cluster *machine, cluster_link *link, const findings *found)
 {
     double seconds;
 
-    *link = (cluster_link){.latency = 1, .rate = cluster_flat_rate(MOST_RATE)};
-    TRY(forecast_point(machine, found->points, &seconds));
-    *link = (cluster_link){.latency = found->points->seconds / seconds};
+    TRY(fit_latency(machine, link, found));
     for (const point *at = found->points + 1; at < found->points + found->count; at++) {
         if (at->scored)
             continue;
@@ -256,7 +273,7 @@ static bool has_network(void)
 
 static int describe_machine(cluster *machine)
 {
-    findings found;
+    findings found = {0};
     topology cpus;
     int most_hosts = has_network() ? 2 : 1;
 
@@ -317,7 +334,7 @@ int measure_errors(size_t most_bytes)
     cluster *machine = calloc(1, sizeof *machine);
     int most_hosts = has_network() ? 2 : 1,
         status = machine ? EXIT_SUCCESS : complain(EXIT_FAULT, "out of memory");
-    findings found;
+    findings found = {0};
 
     printf("# Two ranks. The links are fitted to allreduces of half and of twice each size below.\n");
     printf("%-14s %-15s %10s  %-19s %11s %11s %8s\n", "# transport", "collective", "size (B)", "algorithm",

@@ -64,7 +64,9 @@ static void enter(ranking *r, const algorithm *which)
 /* Times that differ only by rounding keep the algorithms' order. */
 static void sort_at(const ranking *r, int size, const entrant **order)
 {
-    for (int i = 0; i < r->count; i++) {
+    for (int i = 0; i < SUBJECT_MAX_ALGORITHMS; i++)
+        order[i] = &r->entrants[i];
+    for (int i = 1; i < r->count; i++) {
         int at = i;
         for (; at > 0 && order[at - 1]->seconds[size] > r->entrants[i].seconds[size] * (1 + 1e-9); at--)
             order[at] = order[at - 1];

@@ -146,9 +146,10 @@ static tutti_status add_transfer(stager *s, uint32_t number, const plan_step *st
 }
 
 /* Its waits come first, so that data finds the word that it travels with. */
-static tutti_status fill_stage(stager *s, uint32_t number, const uint32_t *steps, uint32_t count)
+static tutti_status fill_stage(stager *s, uint32_t number, uint32_t first, uint32_t count)
 {
     const plan_step *all = s->plan->steps;
+    const uint32_t *steps = &s->by_rank[first];
     stage *own = &s->made.stages[number];
 
     *own = (stage){.rank = all[steps[0]].rank,
@@ -193,7 +194,7 @@ static tutti_status fill_all(stager *s)
         uint32_t number = s->stage_of[s->by_rank[first]];
         while (end < p->step_count && s->stage_of[s->by_rank[end]] == number)
             end++;
-        TRY(fill_stage(s, number, &s->by_rank[first], end - first));
+        TRY(fill_stage(s, number, first, end - first));
     }
     s->made.stages[s->made.stage_count] = (stage){.rank = -1, .first_passage = s->made.passage_count};
     for (int rank = 0; rank < p->call.size; rank++) {

@@ -97,7 +97,8 @@ static void the_way_of_saving_changes_nothing(void **state)
     }
     for (int big = 0; big < 2; big++) {
         memset(wide, 0, sizeof wide);
-        memcpy(wide, big ? "\xfe\xff" : "\xff\xfe", 2);
+        wide[big] = '\xff';
+        wide[!big] = '\xfe';
         for (size_t i = 0; sample[i]; i++)
             wide[2 + 2 * i + (size_t)big] = sample[i];
         assert_same(wide, sizeof wide);

@@ -1,13 +1,15 @@
 """Plans that do not ship, for the commands that draw and simulate them."""
 
 import os
+import re
 import subprocess
 import tempfile
 from pathlib import Path
 
-from tutti_command import Case
+from tutti_command import BIN, Case
 
 HERE = Path(__file__).resolve().parent
+SANITIZED = bool(re.search(r"(?m)^TUTTI_SANITIZE:STRING=.", (BIN.parent / "CMakeCache.txt").read_text()))
 
 
 def exchange_xml(second_offset: int = 0) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from browser import CHROMIUM, Browser
-from subjects import WithSubjects, exchange_xml
+from subjects import SANITIZED, WithSubjects, exchange_xml
 from tutti_command import main, tutti
 
 SVG = "{http://www.w3.org/2000/svg}"
@@ -51,6 +51,12 @@ class Pictures(WithSubjects):
                 self.assertEqual(classes(picture, "wrong") + classes(picture, "stuck"), [], name)
         self.assertEqual(len(classes(self.draw("shift -n 64"), "rank")), 64)
 
+    def test_a_page_is_the_same_each_time(self) -> None:
+        line = ["show", self.file("two.xml", exchange_xml(second_offset=1)), "-o", "-"]
+        page = tutti(*line).stdout
+        self.assertTrue(page.startswith(b"<!DOCTYPE html>") and page.endswith(b"</html>\n"))
+        self.assertEqual(page, tutti(*line).stdout)
+
     def test_the_marked_steps_are_those_that_the_checker_names(self) -> None:
         for name, kind in [
             ("deadlocks", "deadlock"),
@@ -87,6 +93,7 @@ class Pictures(WithSubjects):
         self.assertEqual([name for name in os.listdir(self.folder) if name.endswith(".part")], [])
 
 
+@unittest.skipIf(SANITIZED, "the browser has no sanitizer")
 @unittest.skipUnless(CHROMIUM, "there is no Chromium")
 class Page(WithSubjects):
     browser: Browser

@@ -2,9 +2,10 @@
 
 import json
 import re
+import unittest
 from typing import Any
 
-from subjects import HERE, WithSubjects, exchange_xml
+from subjects import HERE, SANITIZED, WithSubjects, exchange_xml
 from tutti_command import main, tutti
 
 MIB = 1 << 20
@@ -28,7 +29,9 @@ class Simulate(WithSubjects):
         self.assertRegex(text, r"host0.nic0.out +1.75 MiB")
 
     def test_the_ranking_depends_on_size(self) -> None:
-        small, large = self.ask("allreduce -t ethernet-cluster -n 64 -b 64 -e 4M -f 65536")["results"]
+        small, large = self.ask("allreduce -t ethernet-cluster --hosts 4 -n 16 -b 64 -e 4M -f 65536")[
+            "results"
+        ]
         self.assertEqual(small["ranking"][0]["algorithm"], "hierarchical_short")
         names = [entry["algorithm"] for entry in large["ranking"]]
         self.assertLess(names.index("hierarchical"), names.index("hierarchical_short"))
@@ -53,7 +56,7 @@ class Simulate(WithSubjects):
         self.assertGreater(len(files), 3)
         for file in files:
             printed = tutti("simulate", "-t", file.stem, "--print-topology").stdout
-            job = "allreduce -a auto -b 8M" + (" -n 520" if file.stem.endswith("cluster") else "")
+            job = "allreduce -a auto -b 8M" + (" --hosts 33 -n 66" if file.stem.endswith("cluster") else "")
             self.assertEqual(self.ask(f"{job} -t /dev/stdin", input=printed), self.ask(f"{job} -t {file}"))
 
     def test_plans_of_the_user(self) -> None:
@@ -96,6 +99,7 @@ class Simulate(WithSubjects):
             with self.subTest(line):
                 self.assert_refused(tutti("simulate", *line.split()), 2, text)
 
+    @unittest.skipIf(SANITIZED, "validation runs the same code on less memory")
     def test_this_machine_can_be_simulated(self) -> None:
         result = tutti("info", "--topology")
         self.assertEqual(result.returncode, 0, result.stderr)

@@ -1,5 +1,7 @@
 """`tutti tune`, and jobs that are given its tables."""
 
+from __future__ import annotations
+
 import json
 import re
 import subprocess
@@ -70,13 +72,17 @@ class Tune(Case):
             result.stderr, rb"^.*ignored.*it has 3 ranks on 1 host.*measured on 2 ranks on 1 host.*\n$"
         )
 
+    def bench_with(
+        self, first: Path | str, second: Path | str, *flags: str
+    ) -> subprocess.CompletedProcess[bytes]:
+        """Two ranks, each with its own table."""
+        script = 'export TUTTI_TUNING="$1"; [ "$TUTTI_RANK" = 0 ] || TUTTI_TUNING=$2; shift 2; "$@"'
+        job = ["run", "-n", "2", *CPU, *flags, "sh", "-c", script, "sh", str(first), str(second)]
+        return tutti(*job, TUTTI, *BENCH, "--as-rank")
+
     def assert_fall_back(self, first: Path | str, second: Path | str, text: str, *flags: str) -> None:
-        script = (
-            'TUTTI_TUNING=$1; [ "$TUTTI_RANK" = 0 ] || TUTTI_TUNING=$2; export TUTTI_TUNING; shift 2; "$@"'
-        )
-        job = ["run", "-n", "2", *CPU, *flags, "sh", "-c", script, "sh"]
-        result = tutti(*job, str(first), str(second), TUTTI, *BENCH, "--as-rank")
-        self.assertEqual(self.chosen(result), self.chosen(tutti(*job, "", "", TUTTI, *BENCH, "--as-rank")))
+        result = self.bench_with(first, second, *flags)
+        self.assertEqual(self.chosen(result), self.chosen(self.bench_with("", "", *flags)))
         self.assertRegex(result.stderr.decode(), f"^.*TUTTI_TUNING is ignored.*{text}.*\n$")
 
     def test_ranks_with_different_tables_choose_alike(self) -> None:
@@ -84,6 +90,12 @@ class Tune(Case):
         self.assert_fall_back(one, other, "rank 1 .* has other tables than rank 0")
         self.assert_fall_back(one, "", "rank 1 .* has no table, unlike rank 0")
         self.assert_fall_back("", one, "rank 0 .* has no table, unlike rank 1")
+
+    def test_one_damaged_table_fails_every_rank(self) -> None:
+        whole, cut = self.table_of("pairwise"), self.folder / "cut"
+        cut.write_text(whole.read_text().replace("end\n", ""))
+        result = self.bench_with(whole, cut)
+        self.assertEqual((result.returncode, result.stderr.count(b"cut:8: the table is cut short")), (1, 2))
 
     def test_across_hosts(self) -> None:
         hosts = ["--emulate-hosts", "2"]

@@ -43,7 +43,8 @@ void sample_damage(char *string, size_t capacity, const char *const *words, uint
         if (length - removed + count >= capacity)
             continue;
         memmove(string + at + count, string + at + removed, length - at - removed + 1);
-        memcpy(string + at, added, count);
+        for (size_t i = 0; i < count; i++)
+            string[at + i] = added[i];
     }
 }
 
