@@ -1,10 +1,11 @@
-/* What a launch costs through Tutti, beside the driver's own call for the same kernel on the same queue, in
+/* What a launch costs through Tutti, beside the driver's own call for the same kernel, in
  * alternating batches. The kernel has three pointers and a number, and one group of 256 items.
  *
  *     bench_kernel_launch [DEVICE]
  *
  * Prints for each device the microseconds of a launch that is queued behind others, and of one that is waited
- * for: Tutti's, the driver's, and the median difference. The CPU's peer is PoCL with buffers of its own. */
+ * for: Tutti's, the driver's, and the median difference. OpenCL's own queue has no profiling, and is not
+ * flushed. The CPU's peer is PoCL with buffers of its own. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -100,13 +101,16 @@ static void set_up_cuda(side *peer)
 
 static void set_up_opencl(side *peer)
 {
-    enum { QUEUE_CONTEXT = 0x1090 };
-    void *context;
+    enum { QUEUE_CONTEXT = 0x1090, QUEUE_DEVICE = 0x1091 };
+    int (*ask)(void *, unsigned, size_t, void **, size_t *) =
+        OPENCL(clGetCommandQueueInfo, int, void *, unsigned, size_t, void **, size_t *);
+    void *context, *id;
     size_t offset;
     int result;
 
-    succeed(OPENCL(clGetCommandQueueInfo, int, void *, unsigned, size_t, void **,
-                   size_t *)(peer->queue, QUEUE_CONTEXT, sizeof context, &context, NULL));
+    succeed(ask(peer->queue, QUEUE_CONTEXT, sizeof context, &context, NULL));
+    succeed(ask(peer->queue, QUEUE_DEVICE, sizeof id, &id, NULL));
+    peer->queue = OPENCL(clCreateCommandQueue, void *, void *, void *, uint64_t, int *)(context, id, 0, NULL);
     void *program = OPENCL(clCreateProgramWithSource, void *, void *, unsigned, const char **, size_t *,
                            int *)(context, 1, &source, NULL, NULL);
     succeed(OPENCL(clBuildProgram, int, void *, unsigned, void *, const char *, void *,

@@ -38,7 +38,7 @@ static float4 trace(__constant sphere *scene, int count, float x, float y)
         share *= scene[hit].mirror;
         way -= 2 * dot(way, normal) * normal;
     }
-    return colour + share * (haze + sqrt(fabs(dot(way, up))) * (blue - haze));
+    return colour + share * (haze + sqrt(fmax(dot(way, up), 0.0F)) * (blue - haze));
 }
 
 #ifdef __OPENCL_VERSION__
