@@ -42,6 +42,7 @@ needs_test() {
     needs_opencl
     need libcmocka-dev header cmocka.h
     need oclgrind program oclgrind
+    need libpng-dev header png.h
     need python3 program python3
     need pkg-config program pkg-config
     need g++ program c++

@@ -86,6 +86,10 @@ check_training() {
     ! grep -qFf checksums out || fail "the checksum does not depend on the weights"
 }
 
+is_sanitized() {
+    grep -qs "^TUTTI_SANITIZE:STRING=." "$bin/../CMakeCache.txt"
+}
+
 # has DEVICE: whether it is there and runs kernels.
 has() {
     [ -f listed ] || "$bin/devices" >listed 2>err || fail "the list of devices"

@@ -3,7 +3,8 @@
 # shellcheck disable=SC2015
 # The cache of compiled kernels, as a program meets it.
 . "$(dirname "$0")/common.sh"
-export TUTTI_LOG=info
+! is_sanitized || skip "PoCL compiles slowly under a sanitizer, which the unit test of the cache runs under"
+export TUTTI_LOG=info POCL_WORK_GROUP_SPECIALIZATION=0
 
 # compilations COUNT: of a run that must succeed.
 compilations() {

@@ -5,7 +5,7 @@
 sources=$(cd "$(dirname "$0")/.." && pwd)
 . "$sources/examples/common.sh"
 command -v oclgrind >/dev/null || skip "for want of Oclgrind"
-! grep -q "^TUTTI_SANITIZE:STRING=." "$bin/../CMakeCache.txt" || skip "Oclgrind is preloaded, as a sanitizer must be"
+! is_sanitized || skip "Oclgrind is preloaded, as a sanitizer must be"
 export CUDA_VISIBLE_DEVICES='' TUTTI_CACHE_DIR=$PWD/cache
 
 # Each process has a log of its own.

@@ -8,6 +8,7 @@ mkdir nothing
 OCL_ICD_VENDORS=$PWD/nothing OCL_ICD_FILENAMES='' train 2 --data small --steps 20 || fail "training without OpenCL"
 expect_accuracy 0.95
 mv out expected
+! is_sanitized || skip "PoCL compiles CLBlast slowly under a sanitizer"
 has opencl:0 || skip "for want of an OpenCL device"
 
 # With these, PoCL compiles CLBlast in a third of the time.

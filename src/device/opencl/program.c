@@ -19,6 +19,11 @@ typedef struct {
     bool measured;
 } type_sizes;
 
+static bool is_nvidias(const tutti_device *device)
+{
+    return strcmp(device->info.platform, "NVIDIA CUDA") == 0;
+}
+
 void unit_recipe(const tutti_device *device, text *out)
 {
     const tutti_device_info *info = &device->info;
@@ -276,7 +281,9 @@ tutti_status unit_compile(kernel_program *program, FILE *manifest, void **binary
     TRY(build_source(program, "\n", &native));
     tutti_status status = list_kernels(program->device, native, &types, NULL);
     if (!status) {
-        measure_types(program, &types);
+        /* NVIDIA's compiler refuses the probes aloud, but its driver checks sizes. */
+        if (!is_nvidias(program->device))
+            measure_types(program, &types);
         types.measured = true;
         status = list_kernels(program->device, native, &types, manifest);
     }
@@ -319,8 +326,8 @@ tutti_status unit_prepare(tutti_kernel *kernel)
     ask_group(device, native, OCL_KERNEL_LOCAL_MEM_SIZE, &fixed_bytes, sizeof fixed_bytes);
     memcpy(kernel->most_group, opencl_of(device)->most_items, sizeof kernel->most_group);
 
-    /* NVIDIA's driver answers 256 for every kernel, yet runs whatever group the registers allow. */
-    if (strcmp(device->info.platform, "NVIDIA CUDA") == 0 && kernel->most_group_items == 256)
+    /* NVIDIA's driver may answer 256 whatever the kernel, yet runs whatever group the registers allow. */
+    if (is_nvidias(device) && kernel->most_group_items == 256)
         kernel->most_group_items = device->info.group_items;
     kernel->most_local_bytes = device->info.local_bytes - size_min(fixed_bytes, device->info.local_bytes);
     kernel->can_cut = !kernel->sees_groups && !kernel->sees_range;

@@ -27,6 +27,8 @@ int run_on_devices(const struct CMUnitTest *tests, size_t count, tutti_language 
     struct CMUnitTest freeing[64];
     int failures = 0, devices = 0;
 
+    /* PoCL would otherwise compile again for each shape of group. */
+    setenv("POCL_WORK_GROUP_SPECIALIZATION", "0", 0);
     for (size_t i = 0; i < count; i++) {
         freeing[i] = tests[i];
         freeing[i].teardown_func = tests[i].teardown_func ? tests[i].teardown_func : free_copies;
