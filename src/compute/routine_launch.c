@@ -21,9 +21,13 @@ static const char source_text[] = {
 #include "compute/routine_kernels.cl.inc"
 };
 
+/* Longer rows waste less at their unaligned ends. OpenCL promises only 32 KiB of local memory. */
 static size_t tile_side(const routine_call *call)
 {
-    return dtype_table[call->dtype].bytes == 4 ? 64 : 32;
+    enum { LARGE = 64 };
+    size_t large_bytes = dtype_table[call->dtype].bytes * LARGE * (LARGE + 1);
+
+    return large_bytes <= call->device->info.local_bytes ? LARGE : LARGE / 2;
 }
 
 static tutti_status get_kernel(const routine_call *call, int which, const builtin_kernel **kernel)
