@@ -131,7 +131,7 @@ table_hosts() {
 
 table_gemm() {
     "$bin/bench_gemm" cpu 2048 31
-    "$bin/bench_gemm_opencl" 1024 7
+    POCL_AFFINITY=1 "$bin/bench_gemm_opencl" 1024 7
 }
 
 table_gemm_card() {

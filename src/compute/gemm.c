@@ -16,6 +16,9 @@
 #define LEAST_SAVED_SECONDS 1e-3
 #define MOST_SLOWNESS 10
 
+/* An OpenCL CPU device runs on the very cores that the CPU's own BLAS would use better. */
+#define MOST_SLOWNESS_ON_SAME_CORES 2
+
 /* A shorter product is not cut up merely to show its progress. */
 #define LONG_SECONDS 0.5
 
@@ -34,6 +37,11 @@ typedef struct {
     spread_member members[];
 } queued_call;
 
+static bool share_cores(const tutti_device *one, const tutti_device *other)
+{
+    return (one == device_cpu()) != (other == device_cpu()) && !one->info.is_gpu && !other->info.is_gpu;
+}
+
 /* Moves those that are worth their place to the front, and returns their number. */
 static size_t choose_members(spread_member *members, size_t count)
 {
@@ -44,9 +52,11 @@ static size_t choose_members(spread_member *members, size_t count)
             fastest = i;
     }
     double best = members[fastest].seconds;
+    const tutti_device *leader = members[fastest].device;
     for (size_t i = 0; i < count; i++) {
         double saved = best * best / (best + members[i].seconds);
-        if (i == fastest || (saved > LEAST_SAVED_SECONDS && members[i].seconds < MOST_SLOWNESS * best))
+        double most = share_cores(members[i].device, leader) ? MOST_SLOWNESS_ON_SAME_CORES : MOST_SLOWNESS;
+        if (i == fastest || (saved > LEAST_SAVED_SECONDS && members[i].seconds < most * best))
             members[chosen++] = members[i];
     }
     return chosen;

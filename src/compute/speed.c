@@ -26,15 +26,10 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static record records[32];
 static size_t records_made;
 
-static bool is_gpu(const tutti_device *device)
-{
-    return device->info.kind == TUTTI_DEVICE_CUDA || device->info.is_gpu;
-}
-
 static double guess_flops(const tutti_device *device, tutti_dtype dtype)
 {
     bool wide = dtype == TUTTI_F64 || dtype == TUTTI_COMPLEX_F64;
-    double per_unit = is_gpu(device) ? 60e9 : 3e9;
+    double per_unit = device->info.is_gpu ? 60e9 : 3e9;
 
     if (device->info.kind == TUTTI_DEVICE_CPU)
         per_unit = 50e9;
@@ -65,7 +60,7 @@ double speed_estimate(const tutti_device *device, const product *p)
     pthread_mutex_unlock(&lock);
     for (int i = 0; i < MATRIX_COUNT; i++) {
         const matrix *x = &p->matrices[i];
-        double in_place = is_gpu(device) ? CARD_MEMORY_SPEED : HOST_MEMORY_SPEED;
+        double in_place = device->info.is_gpu ? CARD_MEMORY_SPEED : HOST_MEMORY_SPEED;
         moving += (double)matrix_bytes(x) / (engine_copy_bytes(device, x) ? COPY_SPEED : in_place);
     }
     return fmax(moving, (double)p->m * (double)p->n * product_element_flops(p) / flops);
