@@ -16,4 +16,7 @@ int command_status(int argc, char **argv);
 /* The part of `tutti check` for a null-terminated list of MSCCL files. */
 int check_files(char *const *paths);
 
+/* And the part for a program, whose command line follows "--". */
+int check_program(int argc, char **argv);
+
 #endif

@@ -8,6 +8,15 @@
 #include "command.h"
 #include "options.h"
 
+static int check_plans_or_program(int argc, char **argv)
+{
+    for (int i = 1; i + 1 < argc; i++) {
+        if (!strcmp(argv[i], "--"))
+            return check_program(argc, argv);
+    }
+    return command_check(argc, argv);
+}
+
 static const struct {
     const char *name, *summary;
     int (*run)(int argc, char **argv);
@@ -15,7 +24,8 @@ static const struct {
     {"run", "start the ranks of a program on this machine", command_run},
     {"info", "list devices, topology, libraries, algorithms and settings", command_info},
     {"bench", "time a collective over a range of sizes", command_bench},
-    {"check", "prove that algorithms are correct", command_check},
+    {"check", "prove that algorithms are correct, or check a program's order of calls",
+     check_plans_or_program},
     {"show", "draw a plan as a page or a picture", command_show},
     {"simulate", "time and rank algorithms on a described machine", command_simulate},
     {"tune", "measure the algorithms here, for selection to follow", command_tune},

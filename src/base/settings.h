@@ -46,6 +46,7 @@
     X(JOB_KEY, TEXT, "", "", "a secret that the ranks of such a job share")                                  \
     X(RANK, TEXT, "", "", "set by `tutti run`, or by hand: this process's rank")                             \
     X(SIZE, TEXT, "", "", "set by `tutti run`, or by hand: the number of ranks")                             \
+    X(JOURNAL, TEXT, "", "", "set by `tutti check`: where the ranks note their calls")                       \
     X(JOB, TEXT, "", "", "set by `tutti run`: where the ranks meet")
 
 typedef enum {

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "base/journal.h"
 #include "transport/liaison.h"
 #include "transport/mismatch.h"
 
@@ -447,6 +448,8 @@ tutti_status call_run(call *c)
             return TUTTI_OK;
         }
     }
+    if (UNLIKELY(journal_is_open()))
+        calls_journal(c, 1);
     prepare_to_wait(c, state);
     return calls_run(c, 1);
 }

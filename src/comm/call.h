@@ -46,6 +46,9 @@ tutti_status call_run(call *c);
 /* `alone` is as for card_engine_advance. With RUN_FAILED the call has ended, and `status` says why. */
 run_result call_advance(call *c, bool alone, tutti_status *status);
 
+/* journal.c: notes calls that have just got their tickets together. Skips those without a route. */
+void calls_journal(const call *calls, size_t count);
+
 /* progress.c: drives calls that have tickets until all have ended, and returns the first failure. */
 tutti_status calls_run(call *calls, size_t count);
 

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/journal.h"
 #include "comm/call.h"
 
 enum { MOST_SPARE_BATCHES = 64 };
@@ -187,6 +188,8 @@ static tutti_status dispatch(batch *all)
         if (all->calls[i].route)
             call_take_ticket(&all->calls[i]);
     }
+    if (UNLIKELY(journal_is_open()))
+        calls_journal(all->calls, all->count);
     for (size_t i = 0; i < all->count; i++) {
         if (stream_takes_tasks(all->calls[i].request.stream))
             error_save(&failure, queue_on(all->calls[i].request.stream, all));

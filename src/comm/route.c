@@ -5,6 +5,7 @@
 
 #include "algorithm/custom.h"
 #include "algorithm/prove.h"
+#include "base/journal.h"
 #include "base/log.h"
 #include "comm/engines.h"
 #include "transport/liaison.h"
@@ -89,6 +90,7 @@ static tutti_status open_engines(route *r, const route_engines *engines)
 
 tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **opened)
 {
+    TRY(journal_open());
     size_t scratch = scratch_for(comm, from >= 0);
     route_engines engines;
 
@@ -110,7 +112,8 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
                             .track = open_track(&r->channel, comm->settings.seat),
                             .tuning = {.crowded = comm->facts.ranks_per_cpu > 1,
                                        .bounce_bytes = engines.stages ? scratch / 4 : 0}};
-    r->plain = engines.host_only && !spans_hosts(comm->team, from, to) && !r->host.track.lane;
+    r->plain =
+        engines.host_only && !spans_hosts(comm->team, from, to) && !r->host.track.lane && !journal_is_open();
     r->patience = comm->settings.crowded ? 0 : PATIENCE;
     status = open_engines(r, &engines);
     if (status)

@@ -1,6 +1,7 @@
 /* Events, and order between streams. */
 #include <stdlib.h>
 
+#include "base/journal.h"
 #include "device/backend.h"
 
 struct tutti_event {
@@ -100,6 +101,7 @@ tutti_status tutti_stream_after(tutti_stream *later, tutti_stream *earlier)
 {
     if (!earlier || later == earlier)
         return TUTTI_OK;
+    journal_wait(later, earlier);
     if (!later)
         return stream_drain(earlier->device, earlier);
     tutti_event event = {.device = earlier->device};

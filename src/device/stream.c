@@ -1,6 +1,7 @@
 /* Streams of any device, and the failures of their work. */
 #include <stdlib.h>
 
+#include "base/journal.h"
 #include "base/log.h"
 #include "device/backend.h"
 #include "device/cpu/cpu.h"
@@ -147,6 +148,7 @@ tutti_status stream_poll(tutti_device *device, tutti_stream *stream, bool *idle)
 
 tutti_status tutti_stream_wait(tutti_stream *stream)
 {
+    journal_wait(NULL, stream);
     /* Whatever was given a null stream has finished. */
     return stream ? report(stream, stream_drain(stream->device, stream)) : TUTTI_OK;
 }
