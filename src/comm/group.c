@@ -4,6 +4,7 @@
 
 #include "base/journal.h"
 #include "comm/call.h"
+#include "device/opencl/opencl.h"
 
 enum { MOST_SPARE_BATCHES = 64 };
 
@@ -31,34 +32,39 @@ typedef struct {
 
 static _Thread_local group own_group;
 
-/* Also held from taking tickets to queueing on a stream, so that a stream has calls in their tickets' order.
- */
+/* Held from taking tickets to queueing on a stream, so that a stream has calls in their tickets' order. A
+ * driver may make its holder wait for the stream, so a queued call never takes it. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static pthread_mutex_t spare_lock = PTHREAD_MUTEX_INITIALIZER;
 static batch *spares;
 static int spare_count;
 
-/* Needs the lock. */
 static batch *batch_take(void)
 {
+    pthread_mutex_lock(&spare_lock);
     batch *b = spares;
-
-    if (!b)
-        return calloc(1, sizeof *b);
-    spares = b->next;
-    spare_count--;
-    return b;
+    if (b) {
+        spares = b->next;
+        spare_count--;
+    }
+    pthread_mutex_unlock(&spare_lock);
+    return b ? b : calloc(1, sizeof *b);
 }
 
-/* Needs the lock. */
 static void batch_give_back(batch *b)
 {
     b->count = 0;
-    if (spare_count < MOST_SPARE_BATCHES) {
+    pthread_mutex_lock(&spare_lock);
+    bool kept = spare_count < MOST_SPARE_BATCHES;
+    if (kept) {
         b->next = spares;
         spares = b;
         spare_count++;
-        return;
     }
+    pthread_mutex_unlock(&spare_lock);
+    if (kept)
+        return;
     for (size_t i = 0; i < b->capacity; i++)
         free(b->kept[i].copies);
     free(b->calls);
@@ -137,9 +143,7 @@ static tutti_status run_queued(void *argument)
     tutti_status status = calls_run(b->calls, b->count);
 
     release_queued(b);
-    pthread_mutex_lock(&lock);
     batch_give_back(b);
-    pthread_mutex_unlock(&lock);
     return status;
 }
 
@@ -183,6 +187,8 @@ static tutti_status dispatch(batch *all)
     size_t left = 0;
 
     failure.status = TUTTI_OK;
+    for (size_t i = 0; i < all->count; i++)
+        opencl_stream_await_room(all->calls[i].request.stream);
     pthread_mutex_lock(&lock);
     for (size_t i = 0; i < all->count; i++) {
         if (all->calls[i].route)
@@ -203,11 +209,8 @@ static tutti_status dispatch(batch *all)
 
 static tutti_status note_in_group(const call *c)
 {
-    if (!own_group.calls) {
-        pthread_mutex_lock(&lock);
+    if (!own_group.calls)
         own_group.calls = batch_take();
-        pthread_mutex_unlock(&lock);
-    }
     if (!own_group.calls || !batch_add(own_group.calls, c))
         return lose_call(c, error_no_memory("a call"));
     own_group.has_refusal |= c->refusal && !c->told;
@@ -305,8 +308,6 @@ tutti_status tutti_group_end(void)
     let_all_go(holds);
     if (!b)
         return error_restore(&failure);
-    pthread_mutex_lock(&lock);
     batch_give_back(b);
-    pthread_mutex_unlock(&lock);
     return error_restore(&failure);
 }

@@ -91,6 +91,30 @@ static void test_a_call_on_a_stream_returns_at_once_and_reports_later(void **sta
     job_run(mixed_job((const char *const[]){best, best}, 2, false), queue_ahead);
 }
 
+static void queue_many(job_rank *self)
+{
+    tutti_device *device = tutti_comm_device(self->comm);
+    uint32_t value = 1, expected = 1, *memory;
+    tutti_stream *stream;
+
+    check_ok(tutti_stream_create(device, &stream));
+    check_ok(tutti_malloc(device, sizeof value, (void **)&memory));
+    check_ok(tutti_memcpy(memory, &value, sizeof value, stream));
+    for (int call = 0; call < SCALED(1000); call++, expected *= 3)
+        check_ok(tutti_allreduce(memory, memory, 1, TUTTI_U32, TUTTI_SUM, self->comm, stream));
+    check_ok(tutti_memcpy(&value, memory, sizeof value, stream));
+    check_ok(tutti_stream_wait(stream));
+    check(value == expected);
+    tutti_stream_destroy(stream);
+    tutti_free(memory);
+}
+
+static void test_more_calls_than_a_stream_holds(void **state)
+{
+    (void)state;
+    job_run(mixed_job((const char *const[]){best, "cpu", best}, 3, false), queue_many);
+}
+
 /* Asked of a child, since a process that has started OpenCL can't fork ranks that use it. */
 static bool has_device(const char *name)
 {
@@ -111,6 +135,7 @@ int main(void)
         cmocka_unit_test(test_processes_of_cuda_opencl_and_cpu),
         cmocka_unit_test(test_every_algorithm),
         cmocka_unit_test(test_a_call_on_a_stream_returns_at_once_and_reports_later),
+        cmocka_unit_test(test_more_calls_than_a_stream_holds),
     };
 
     best = has_device("opencl:gpu") ? "opencl:gpu" : "opencl";

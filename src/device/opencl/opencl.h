@@ -54,6 +54,10 @@ static inline tutti_status opencl_status(const tutti_device *device, ocl_result 
  * failed, and its failure becomes the stream's. If this call fails, it never runs. */
 tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
 
+/* Waits while an OpenCL stream has dozens of such tasks; ignores other streams and null. A driver may stall
+ * whoever adds to a long queue, so this comes before taking any lock that a task needs. */
+void opencl_stream_await_room(tutti_stream *stream);
+
 /* What a pointer stands for. A queued command keeps its buffer alive, so it needs no pin. */
 typedef struct {
     ocl_mem buffer;

@@ -14,18 +14,22 @@
 /* The same for a marker that seems to wait for nothing but the driver. */
 #define READY_GRACE 0.1
 
+enum { TASKS_AHEAD = 48 };
+
 typedef struct stream_state {
     pthread_mutex_t lock; /* also keeps the host's tasks in one order on the queue and on `helper` */
     tutti_stream *helper; /* a CPU stream for those tasks; null until there is one */
     ocl_event probe;      /* the marker that the last query left unfinished, or null */
     double grace;
-    atomic_bool used; /* since it was last seen idle; only a hint of how long a query should wait */
+    _Atomic uint32_t tasks; /* given to the helper, and not finished */
+    atomic_bool used;       /* since it was last seen idle; only a hint of how long a query should wait */
     struct stream_state *next_retired;
 } stream_state;
 
 /* The queue waits at `gate` while the host, once `turn` has come, runs the task. */
 typedef struct {
     tutti_stream *stream;
+    stream_state *state;
     ocl_event turn, gate;
     tutti_status (*task)(void *);
     void *argument;
@@ -252,6 +256,8 @@ static void finish_task(host_task *job)
         opencl_driver.event_set(job->gate, OCL_COMPLETE);
         opencl_driver.event_release(job->gate);
     }
+    if (job->state->tasks-- == TASKS_AHEAD)
+        futex_wake_all(&job->state->tasks);
     stream_release(job->stream);
     free(job);
 }
@@ -302,7 +308,8 @@ tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(voi
     host_task *job = malloc(sizeof *job);
     if (!job)
         return error_no_memory("a stream's task");
-    *job = (host_task){.stream = stream, .task = task, .argument = argument};
+    *job = (host_task){.stream = stream, .state = state, .task = task, .argument = argument};
+    state->tasks++;
     stream_retain(stream);
     device_retain(stream->device);
     pthread_mutex_lock(&state->lock);
@@ -311,6 +318,14 @@ tutti_status opencl_stream_submit(tutti_stream *stream, tutti_status (*task)(voi
     if (status)
         finish_task(job);
     return status;
+}
+
+void opencl_stream_await_room(tutti_stream *stream)
+{
+    stream_state *state = stream && is_opencl(stream->device) ? stream->state : NULL;
+
+    for (uint32_t tasks; state && (tasks = state->tasks) >= TASKS_AHEAD;)
+        futex_sleep(&state->tasks, tasks, 1);
 }
 
 static tutti_status follow(tutti_stream *stream, stream_mark *mark)
