@@ -125,14 +125,14 @@ on_one_device() {
 
 # in_a_job RANKS WIDTH HEIGHT [WRAPPER...]: the others, on $devices.
 in_a_job() {
-    local ranks=$1 width=$2 height=$3
+    local ranks=$1 width=$2 height=$3 odd=$(($1 / 2))
     shift 3
     job "$ranks" "$@" "$bin/dot" $((width * height)) || fail "dot on $devices"
     expect "on $ranks ranks is -?[0-9]+, which is right"
     job "$ranks" "$@" "$bin/sendrecv" $((ranks - 1)) 0 || fail "sendrecv on $devices"
     expect "^rank 0 got 100000 numbers from rank $((ranks - 1)), 0 wrong"
     job "$ranks" "$@" "$bin/two_comms" || fail "two_comms on $devices"
-    expect "^rank 1: $((ranks * (ranks + 1) / 2)) over all ranks and $((ranks / 2 * (ranks / 2 + 1))) over the odd ones, 0 wrong"
+    expect "^rank 1: $((ranks * (ranks + 1) / 2)) over all ranks and $((odd * (odd + 1))) over the odd ones, 0 wrong"
     [ -x "$bin/julia" ] || return 0
     rm -f julia.png
     job "$ranks" "$@" "$bin/julia" "$width" "$height" || fail "julia on $devices"

@@ -2,8 +2,7 @@
 # A chain of checks ends in one failure.
 # shellcheck disable=SC2015
 # The suite's and the examples' kernels have no race and no bad access. Oclgrind's status does not say; its log does.
-sources=$(cd "$(dirname "$0")/.." && pwd)
-. "$sources/examples/common.sh"
+. "$(dirname "$0")/common.sh"
 command -v oclgrind >/dev/null || skip "for want of Oclgrind"
 ! is_sanitized || skip "Oclgrind is preloaded, as a sanitizer must be"
 export CUDA_VISIBLE_DEVICES='' TUTTI_CACHE_DIR=$PWD/cache

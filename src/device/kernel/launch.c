@@ -136,7 +136,7 @@ static void choose_group(const tutti_kernel *kernel, kernel_call *call)
 
     call->group[0] = choose_row(kernel, call->items[0], size_min(room, kernel->most_group[0]));
     for (size_t d = 1; d < 3; d++) {
-        room = kernel->program->device->info.is_gpu ? room / call->group[d - 1] : 1;
+        room = kernel->program->device->info.is_gpu ? room / size_max(call->group[d - 1], 1) : 1;
         call->group[d] = largest_divisor(call->items[d], size_min(room, kernel->most_group[d]), 1);
     }
 }

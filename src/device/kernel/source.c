@@ -182,8 +182,9 @@ static tutti_status write_included(assembly *job, const source_file *file)
             return TUTTI_OK;
     }
     if (file->depth > DEEPEST_INCLUDE || ++job->includes > MOST_INCLUDES)
-        return error_set(TUTTI_ERR_ARGUMENT, "%s includes %s: a kernel may have %d includes, nested %d deep",
-                         file->includer->path, file->path, MOST_INCLUDES, DEEPEST_INCLUDE);
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "%s is one too many: a kernel may have %d includes, nested %d deep", file->path,
+                         MOST_INCLUDES, DEEPEST_INCLUDE);
     TRY(text_file_read(file->path, LARGEST_SOURCE, &source));
     join_lines(source);
     blank_comments(source);
