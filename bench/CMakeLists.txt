@@ -18,6 +18,8 @@ target_link_libraries(bench_kernel_launch PRIVATE bench_harness ${CMAKE_DL_LIBS}
 
 add_executable(bench_gemm gemm.c duel.c)
 target_link_libraries(bench_gemm PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
+add_executable(bench_gemm_ranks gemm_ranks.c duel.c)
+target_link_libraries(bench_gemm_ranks PRIVATE bench_harness ${CMAKE_DL_LIBS} m)
 if(TARGET tutti_clblas)
   add_executable(bench_gemm_opencl gemm_opencl.c duel.c)
   target_link_libraries(bench_gemm_opencl PRIVATE bench_harness tutti_clblas ${CMAKE_DL_LIBS} m)

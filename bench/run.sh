@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_card|plans|plans_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -134,6 +134,17 @@ table_gemm() {
     POCL_AFFINITY=1 "$bin/bench_gemm_opencl" 1024 7
 }
 
+table_gemm_ranks() {
+    local hosts shape
+    printf '%5s %5s %6s %3s %10s %10s %6s\n' ranks hosts side op GFLOP/s OpenBLAS ratio
+    for shape in "4096 9 NN" "4096 5 TN" "4096 5 NT" "3001 9 NN"; do
+        for hosts in 1 2; do
+            # shellcheck disable=SC2086
+            taskset -c 0,1 "$bin/tutti" run -n 2 --devices cpu --emulate-hosts $hosts "$bin/bench_gemm_ranks" $shape
+        done
+    done
+}
+
 table_gemm_card() {
     "$bin/bench_gemm" card 16384 7
 }
@@ -190,7 +201,7 @@ table_forecast() {
 }
 
 if [ $# -eq 0 ]; then
-    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm plans
+    set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm gemm_ranks plans
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
         set -- "$@" card bus routines gemm_card plans_card
     fi

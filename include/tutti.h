@@ -13,6 +13,7 @@
 #include "tutti/comm.h"
 #include "tutti/device.h"
 #include "tutti/dsm.h"
+#include "tutti/dsm_gemm.h"
 #include "tutti/gemm.h"
 #include "tutti/kernel.h"
 #include "tutti/plan.h"
