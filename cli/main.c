@@ -24,6 +24,7 @@ static const struct {
     {"run", "start the ranks of a program on this machine", command_run},
     {"info", "list devices, topology, libraries, algorithms and settings", command_info},
     {"bench", "time a collective over a range of sizes", command_bench},
+    {"gemm", "multiply the matrices in two files", command_gemm},
     {"check", "prove that algorithms are correct, or check a program's order of calls",
      check_plans_or_program},
     {"show", "draw a plan as a page or a picture", command_show},

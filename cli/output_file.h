@@ -12,6 +12,7 @@ typedef struct {
     char *target, *draft; /* null where it is written directly: "-" for standard output, a pipe, a device */
 } output_file;
 
+/* One is open at a time. A signal that ends the command removes the unfinished file. */
 tutti_status output_file_open(const char *path, output_file *file);
 
 /* Keeps the file if `status` is TUTTI_OK, and returns that or the failure to write. */
