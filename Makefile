@@ -29,7 +29,7 @@ test:
 	$(setup) test
 	$(configure) -DTUTTI_TESTS=ON
 	$(compile)
-	cd $(BUILD) && ctest --output-on-failure --no-tests=error
+	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
 
 bench:
 	$(setup) bench
