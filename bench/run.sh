@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|dsm|dsm_card|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -129,6 +129,19 @@ table_hosts() {
     TUTTI_EMULATE_HOSTS=2 "$bin/bench_failures" cpu 8
 }
 
+table_dsm() {
+    printf '%-34s %12s %12s %7s  %s\n' case 'Tutti us' 'peer us' ratio peer
+    mpirun.openmpi -n 2 "$bin/bench_dsm" calls threads
+    mpirun.openmpi -n 2 --mca coll_sm_priority 100 "$bin/bench_dsm" calls | sed -n 's/MPI_Barrier/&, coll sm/p'
+    echo "two emulated hosts, over TCP on the loopback interface"
+    TUTTI_EMULATE_HOSTS=2 mpirun.openmpi -n 2 --mca pml ob1 --mca btl self,tcp \
+        --mca btl_tcp_if_include lo --mca osc pt2pt "$bin/bench_dsm" pages halos
+}
+
+table_dsm_card() {
+    "$bin/tutti" run -n 2 --devices cuda:0,cpu "$bin/bench_dsm_card"
+}
+
 table_gemm() {
     "$bin/bench_gemm" cpu 2048 31
     POCL_AFFINITY=1 "$bin/bench_gemm_opencl" 1024 7
@@ -203,7 +216,7 @@ table_forecast() {
 if [ $# -eq 0 ]; then
     set -- allreduce crowded collectives bfloat16 launch kernel_launch failures simulator hosts gemm gemm_ranks plans
     if "$bin/tutti" run -n 1 --devices cuda:0 true 2>/dev/null; then
-        set -- "$@" card bus routines gemm_card plans_card
+        set -- "$@" card dsm_card bus routines gemm_card plans_card
     fi
 fi
 for table; do

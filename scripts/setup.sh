@@ -52,6 +52,7 @@ needs_test() {
     need libucx-dev header ucp/api/ucp.h
     need iproute2 tool ip
     need nftables tool nft
+    need spin program spin
     if [ "$(uname -m)" = x86_64 ]; then
         need qemu-user program qemu-aarch64
         need gcc-aarch64-linux-gnu program aarch64-linux-gnu-gcc

@@ -8,6 +8,8 @@
 #include "dsm/wait.h"
 #include "dsm/warden.h"
 
+enum { FAULT_AROUND_PAGES = 16 };
+
 /* Room that held pages must leave, and how many pages one eviction may pass over or take beyond its need. */
 enum { LEAST_FREE = 16, MOST_SKIPS = 256, MOST_SPARE = 128, MOST_HOLES = 64 };
 
@@ -56,7 +58,7 @@ static void evict(tutti_dsm *dsm, const page_place *place, eviction *e)
     e->holes[e->count - 1].run.end = place->page + 1;
     e->holes[e->count - 1].twins |= page_flags(place->entry) & PAGE_TWINNED;
     shared_of(dsm)->resident -= room_taken(place->entry);
-    page_mark(place->entry, 0, PAGE_VALID | PAGE_TWINNED);
+    page_mark(place->entry, 0, PAGE_VALID | PAGE_TWINNED | PAGE_BACKED);
     place->entry->reach = 0;
     revoke_all(dsm, place->region, place->page);
     counter_add(&dsm->counters.evictions, 1);
@@ -186,6 +188,8 @@ tutti_status cache_await(tutti_dsm *dsm, region *r, page_run run)
             requested = page;
         if (requested == page ||
             (requested < horizon && (horizon == run.end || requested + REQUEST_PAGES <= horizon))) {
+            /* This may sleep, to make room. */
+            wait_end(&w);
             status = cache_request(dsm, r, (page_run){requested, horizon});
             requested = horizon;
         } else {
@@ -201,12 +205,22 @@ tutti_status cache_await(tutti_dsm *dsm, region *r, page_run run)
     return status;
 }
 
-/* Writing to the file needs no entry in a page table, and the kernel need not clear a new page first. */
+/* Writing to the file needs no entry in a page table, and the kernel need not clear a new page first. Pages
+ * that are there already are quicker to map, many at a time, than to find one by one. */
 static tutti_status store_pages(const region *r, page_run run, const char *pages)
 {
-    return run.first == run.end ? TUTTI_OK
-                                : arena_write(r->extent.arena, r->extent.offset + (run.first << page_shift),
-                                              pages, run_bytes(run));
+    char *target = r->alias + (run.first << page_shift);
+    size_t page = run.first;
+
+    while (page < run.end && (page_flags(&r->entries[page]) & PAGE_BACKED))
+        page++;
+    if (page < run.end)
+        return arena_write(r->extent.arena, r->extent.offset + (run.first << page_shift), pages,
+                           run_bytes(run));
+    if (run.end - run.first > FAULT_AROUND_PAGES)
+        populate(target, run_bytes(run));
+    memcpy(target, pages, run_bytes(run));
+    return TUTTI_OK;
 }
 
 static tutti_status store_reply(const region *r, page_run run, uint64_t version, const char *pages)
@@ -247,7 +261,7 @@ void cache_receive(tutti_dsm *dsm, const message *reply, const char *pages)
             entry->version = reply->version;
         if (hides)
             page_stamp(r, page);
-        page_mark(entry, valid ? PAGE_VALID : 0, PAGE_FETCHING);
+        page_mark(entry, valid ? PAGE_VALID | PAGE_BACKED : 0, PAGE_FETCHING);
     }
     pages_unlock(dsm);
     if (status)

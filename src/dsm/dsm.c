@@ -311,15 +311,19 @@ static tutti_status guarded_barrier(tutti_dsm *dsm)
 
 static inline tutti_status barrier(tutti_dsm *dsm)
 {
-    TRY(check_entry(dsm, "shared memory"));
-    pthread_mutex_lock(&dsm->calls);
-    tutti_status status = views_settle(dsm);
+    tutti_status status;
 
-    /* Its signals release and acquire, which is all that ranks on the same pages need. */
-    if (!status)
-        status = UNLIKELY(dsm_is_guarded(dsm)) ? guarded_barrier(dsm) : tutti_barrier(dsm->comm, NULL);
+    TRY(check_entry(dsm, "shared memory"));
+    TRY(views_settle(dsm));
+    if (LIKELY(!dsm_is_guarded(dsm))) {
+        /* Its signals release and acquire, which is all that ranks on the same pages need. */
+        status = tutti_barrier(dsm->comm, NULL);
+    } else {
+        pthread_mutex_lock(&dsm->calls);
+        status = guarded_barrier(dsm);
+        pthread_mutex_unlock(&dsm->calls);
+    }
     dsm_note_sync(dsm);
-    pthread_mutex_unlock(&dsm->calls);
     return status;
 }
 

@@ -198,12 +198,17 @@ static tutti_status add_entries(int fd, char *start, size_t bytes, bool writes, 
     return TUTTI_OK;
 }
 
+bool populate(char *start, size_t bytes)
+{
+    return madvise(start, bytes, POPULATE_READ) == 0;
+}
+
 tutti_status guard_grant(const guard *g, char *start, size_t bytes, bool writes, bool had)
 {
     if (g->fd < 0)
         return protect(start, bytes, writes ? PROT_READ | PROT_WRITE : PROT_READ);
     /* Populating only checks: it fails at a page with no entry. */
-    if (!had || madvise(start, bytes, POPULATE_READ))
+    if (!had || !populate(start, bytes))
         TRY(add_entries(g->fd, start, bytes, writes, &had));
     return had && writes ? protect_entries(g->fd, start, bytes, true) : TUTTI_OK;
 }

@@ -36,6 +36,9 @@ tutti_status guard_revoke(const guard *g, char *start, size_t bytes, bool keep_r
 void guard_pin(const guard *g, guard_span *pages);
 void guard_unpin(const guard *g, guard_span *pages);
 
+/* Fills in the page table for reading. False if a page can't be read, or the kernel is too old. */
+bool populate(char *start, size_t bytes);
+
 /* A userfaultfd that needs no privilege, or -1 if the kernel lacks one of the features. */
 int userfault_open(unsigned long long features);
 

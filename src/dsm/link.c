@@ -92,6 +92,8 @@ static tutti_status meet(tutti_dsm *dsm, net_address *addresses)
     addresses[dsm->rank] = *net_own_address(l->port);
     TRY(tutti_broadcast(&key, &key, 1, TUTTI_U64, 0, dsm->comm, NULL));
     TRY(tutti_allgather(&addresses[dsm->rank], addresses, sizeof *addresses, TUTTI_U8, dsm->comm, NULL));
+    if (!dsm->team->crowded)
+        net_linger(l->port);
     net_handlers handlers = {receive, note_loss, dsm};
     return agree_on_outcome(dsm->comm, net_meet(l->port, key, dsm->rank, dsm->size, addresses, &handlers),
                             NULL);
@@ -308,12 +310,12 @@ bool link_has_port(const tutti_dsm *dsm)
 
 bool link_poll(tutti_dsm *dsm)
 {
-    return net_poll(dsm->link->port);
+    return net_poll_borrowed(dsm->link->port);
 }
 
-void link_rest(tutti_dsm *dsm)
+void link_borrow(tutti_dsm *dsm, bool borrows)
 {
-    net_rest(dsm->link->port);
+    (borrows ? net_borrow : net_give_back)(dsm->link->port);
 }
 
 int link_lost(const tutti_dsm *dsm)

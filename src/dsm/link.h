@@ -46,8 +46,10 @@ void link_reply(tutti_dsm *dsm, message reply, const void *data, bool stays);
 tutti_status link_await_fetches(tutti_dsm *dsm);
 
 bool link_has_port(const tutti_dsm *dsm);
+
+/* A thread that polls the port borrows it first, and gives it back before it sleeps or leaves. */
+void link_borrow(tutti_dsm *dsm, bool borrows);
 bool link_poll(tutti_dsm *dsm);
-void link_rest(tutti_dsm *dsm);
 
 /* A rank whose connection has failed, or -1. */
 int link_lost(const tutti_dsm *dsm);

@@ -15,6 +15,7 @@ enum { MOST_EXACT_RUNS = 256, BRIDGED_PAGES = 16 };
 
 #define CHUNK_BYTES (4 * MIB)
 #define HELD_BYTES (32 * MIB)
+#define LONG_VIEW_BYTES (64 * MIB)
 
 static size_t offset_in(const mirror *m, const char *address)
 {
@@ -135,7 +136,8 @@ static tutti_status fill_run(tutti_dsm *dsm, mirror *m, page_run run, tutti_stre
             TRY(fill_from_device(dsm, m, (page_run){run.first, end}, stream));
             continue;
         }
-        end = in_bits ? size_min(end, run.first + most_held_pages(dsm)) : end;
+        /* The device copies one piece while the next is being protected. */
+        end = size_min(end, run.first + (in_bits ? most_held_pages(dsm) : LONG_VIEW_BYTES >> page_shift));
         TRY(fill_from_host(dsm, m, (page_run){run.first, end}, stream));
         if (in_bits)
             TRY(stream_drain(m->device, stream));
@@ -143,24 +145,59 @@ static tutti_status fill_run(tutti_dsm *dsm, mirror *m, page_run run, tutti_stre
     return TUTTI_OK;
 }
 
+static tutti_status fill_stale(tutti_dsm *dsm, mirror *m, page_run run, tutti_stream *stream, bool idle,
+                               bool *moved)
+{
+    page_run stale;
+
+    for (size_t runs = 0; run.first < run.end; runs++, run.first = stale.end) {
+        TRY(watch_find_stale(dsm, &m->watch, run, runs < MOST_EXACT_RUNS ? 0 : BRIDGED_PAGES, &stale));
+        *moved |= stale.first < stale.end;
+        TRY(fill_run(dsm, m, stale, stream, idle));
+    }
+    return TUTTI_OK;
+}
+
+/* Scanning pages that have been written takes a third as long as copying them to a card. So a long view's
+ * first sixteenth, and then the rest of its first quarter, are on their way while the next part is scanned.
+ */
+static tutti_status fill_start(tutti_dsm *dsm, mirror *m, page_run run, tutti_stream *stream, bool idle,
+                               bool *moved)
+{
+    page_run part = {run.first, run.first};
+    bool scanned;
+
+    for (size_t fraction = 16; fraction > 1 && (*moved || part.end == run.first); fraction /= 4) {
+        part = (page_run){part.end, run.first + (run.end - run.first) / fraction};
+        TRY(watch_peek(dsm, &m->watch, part, &scanned));
+        if (scanned)
+            TRY(fill_stale(dsm, m, part, stream, idle, moved));
+    }
+    return TUTTI_OK;
+}
+
 tutti_status mirror_fill(tutti_dsm *dsm, mirror *m, page_run run, fill_kind kind, tutti_stream *stream,
                          bool idle, bool *moved)
 {
+    page_run stale = {0};
     uint64_t now;
     bool all_fresh;
 
-    *moved = false;
+    *moved = kind == FILL_ALL;
+    if (kind == FILL_STALE && stream && run_bytes(run) >= LONG_VIEW_BYTES)
+        TRY(fill_start(dsm, m, run, stream, idle, moved));
     TRY(watch_update(dsm, &m->watch, run, &now, &all_fresh));
     if (kind == FILL_NOTHING || (all_fresh && kind != FILL_ALL))
         return TUTTI_OK;
-    page_run rest = run, stale = run;
-    for (size_t runs = 0; rest.first < rest.end; runs++, rest.first = stale.end) {
-        if (kind != FILL_ALL)
-            TRY(watch_find_stale(dsm, &m->watch, rest, runs < MOST_EXACT_RUNS ? 0 : BRIDGED_PAGES, &stale));
-        *moved |= stale.first < stale.end;
-        if (kind == FILL_IF_FRESH && *moved)
-            return TUTTI_OK;
-        TRY(fill_run(dsm, m, stale, stream, idle));
+    if (kind == FILL_ALL)
+        TRY(fill_run(dsm, m, run, stream, idle));
+    else if (kind == FILL_STALE)
+        TRY(fill_stale(dsm, m, run, stream, idle, moved));
+    else
+        TRY(watch_find_stale(dsm, &m->watch, run, 0, &stale));
+    if (stale.first < stale.end) {
+        *moved = true;
+        return TUTTI_OK;
     }
     m->watch.fresh = run;
     m->watch.fresh_at = now;

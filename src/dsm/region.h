@@ -20,7 +20,7 @@ typedef enum {
     PAGE_FETCHING = 1 << 4,
     PAGE_FLUSHING = 1 << 5,
     PAGE_TWINNED = 1 << 6,  /* its twin takes room too */
-    PAGE_BACKED = 1 << 7,   /* at home here, and known to exist in the arena */
+    PAGE_BACKED = 1 << 7,   /* known to exist in the arena */
     PAGE_EXPORTED = 1 << 8, /* at home here, and another host may have a copy that no notice names */
     PAGE_MIRRORED = 1 << 9  /* a device may have a copy that is no older than the page's stamp */
 } page_flag;

@@ -61,12 +61,16 @@ waiting wait_start(tutti_dsm *dsm, const char *what, bool polls)
                      .stall.thread = (uintptr_t)pthread_self()};
 }
 
+static void borrow_port(waiting *w, bool borrows)
+{
+    if (w->polls && w->borrows != borrows)
+        link_borrow(w->dsm, w->borrows = borrows);
+}
+
 static void sleep_until_woken(waiting *w)
 {
     node_shared *shared = shared_of(w->dsm);
 
-    if (w->polls)
-        link_rest(w->dsm);
     shared->sleepers++;
     futex_sleep(&shared->bell, w->bell, INSPECT_SECONDS);
     shared->sleepers--;
@@ -86,7 +90,9 @@ tutti_status wait_pause(waiting *w, int rank)
         w->stall.since = w->inspected = now;
     if (now - w->inspected >= INSPECT_SECONDS)
         TRY(inspect(w, rank, now));
-    if (now - w->stall.since >= YIELD_SECONDS)
+    bool sleeps = now - w->stall.since >= YIELD_SECONDS;
+    borrow_port(w, !sleeps);
+    if (sleeps)
         sleep_until_woken(w);
     else if (!w->polls || !link_poll(w->dsm))
         sched_yield();
@@ -97,8 +103,7 @@ tutti_status wait_pause(waiting *w, int rank)
 
 void wait_end(waiting *w)
 {
-    if (w->polls && w->spins)
-        link_rest(w->dsm);
+    borrow_port(w, false);
     stall_end(&w->stall);
 }
 

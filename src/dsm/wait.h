@@ -13,8 +13,8 @@ tutti_status report_lost(tutti_dsm *dsm, int rank);
 typedef struct {
     tutti_dsm *dsm;
     const char *what;
-    bool polls; /* the rank's port */
-    bool slept; /* in the latest pause */
+    bool polls, borrows; /* the rank's port */
+    bool slept;          /* in the latest pause */
     unsigned spins;
     uint32_t bell;
     double inspected;

@@ -79,6 +79,21 @@ tutti_status watch_update(tutti_dsm *dsm, watch *w, page_run run, uint64_t *now,
     return TUTTI_OK;
 }
 
+tutti_status watch_peek(tutti_dsm *dsm, const watch *w, page_run run, bool *scanned)
+{
+    region *r = w->region;
+
+    *scanned = !r->guarded && watch_is_possible(r) && run_within(run, w->scanned) &&
+               (count_syncs(dsm) != w->syncs || scanner_activity(r->start, r->mapping.bytes) != w->activity);
+    if (!*scanned)
+        return TUTTI_OK;
+    TRY(pages_lock(dsm));
+    shared_of(dsm)->clock++;
+    wardens_order(dsm, SCAN_COLLECT, page_address(r, run.first), run_bytes(run), UINT32_MAX);
+    pages_unlock(dsm);
+    return TUTTI_OK;
+}
+
 tutti_status watch_find_stale(tutti_dsm *dsm, const watch *w, page_run run, size_t gap, page_run *stale)
 {
     *stale = run;

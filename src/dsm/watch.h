@@ -26,6 +26,9 @@ static inline bool watch_is_possible(const region *r)
  * time. `all_fresh` may be false even if they are. */
 tutti_status watch_update(tutti_dsm *dsm, watch *w, page_run run, uint64_t *now, bool *all_fresh);
 
+/* Scans some pages ahead of an update, if that would scan them. */
+tutti_status watch_peek(tutti_dsm *dsm, const watch *w, page_run run, bool *scanned);
+
 /* The first stale pages of `run`, with any gaps of up to `gap` fresh ones between them; or an empty run. */
 tutti_status watch_find_stale(tutti_dsm *dsm, const watch *w, page_run run, size_t gap, page_run *stale);
 

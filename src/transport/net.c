@@ -4,10 +4,10 @@
 
 #ifdef HAVE_UCX
 
-#include <poll.h>
 #include <sched.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <unistd.h>
 
 #include "base/thread.h"
@@ -16,6 +16,7 @@
  * makes progress again, and the poller may be gone by then. */
 #define STANDBY_SECONDS 8e-3
 #define LONG_MESSAGE_STANDBY_SECONDS 1e-3
+#define LINGER_SECONDS 60e-6
 #define FLUSH_SECONDS 1.0
 
 enum { IDLE_MILLISECONDS = 1000 };
@@ -195,11 +196,7 @@ void net_claim(net_port *port)
 bool net_poll(net_port *port)
 {
     net_claim(port);
-    if (pthread_mutex_trylock(&port->lock))
-        return false;
-    bool moved = progress(port);
-    net_unlock(port);
-    return moved;
+    return net_poll_borrowed(port);
 }
 
 void net_rest(net_port *port)
@@ -209,12 +206,54 @@ void net_rest(net_port *port)
     futex_wake_all(&port->rests);
 }
 
+void net_linger(net_port *port)
+{
+    net_lock(port);
+    port->lingers = true;
+    net_unlock(port);
+}
+
+static int set_gate(net_port *port, int operation, bool open)
+{
+    return epoll_ctl(port->gate, operation, port->events,
+                     &(struct epoll_event){.events = open ? EPOLLIN : 0});
+}
+
+void net_borrow(net_port *port)
+{
+    net_lock(port);
+    if (port->borrowers++ == 0)
+        set_gate(port, EPOLL_CTL_MOD, port->armed = false);
+    net_unlock(port);
+}
+
+bool net_poll_borrowed(net_port *port)
+{
+    if (pthread_mutex_trylock(&port->lock))
+        return false;
+    bool moved = progress(port);
+    net_unlock(port);
+    return moved;
+}
+
+void net_give_back(net_port *port)
+{
+    net_lock(port);
+    if (--port->borrowers == 0) {
+        port->armed = !progress(port) && ucx.ucp_worker_arm(port->worker) == UCS_OK;
+        if (!port->armed)
+            ucx.ucp_worker_signal(port->worker);
+        set_gate(port, EPOLL_CTL_MOD, true);
+    }
+    net_unlock(port);
+}
+
 /* A thread that sleeps on UCX's descriptor is woken by every packet, even one that another thread takes. So
  * while anyone polls, this one sleeps on a timer instead. */
 static void *serve(void *argument)
 {
     net_port *port = argument;
-    struct pollfd events = {.fd = port->events, .events = POLLIN};
+    double served = 0;
 
     thread_be_prompt();
     while (!port->closing) {
@@ -226,11 +265,15 @@ static void *serve(void *argument)
             continue;
         }
         net_lock(port);
-        bool idle = !progress(port) && ucx.ucp_worker_arm(port->worker) == UCS_OK;
-        port->armed = idle;
+        bool moved = !port->borrowers && progress(port);
+        if (moved && port->lingers)
+            served = clock_now();
+        bool idle = port->borrowers || (!moved && (!port->lingers || clock_now() - served > LINGER_SECONDS) &&
+                                        ucx.ucp_worker_arm(port->worker) == UCS_OK);
+        port->armed = idle && !port->borrowers;
         net_unlock(port);
         if (idle && !port->closing)
-            poll(&events, 1, IDLE_MILLISECONDS);
+            epoll_wait(port->gate, &(struct epoll_event){0}, 1, IDLE_MILLISECONDS);
         port->armed = false;
     }
     return NULL;
@@ -374,7 +417,10 @@ tutti_status net_open(const char *interface, net_port **opened)
     pthread_mutexattr_destroy(&recursive);
     port->early_end = &port->early;
     port->queues = ucx_must_not_queue(interface);
-    status = listen_on(port);
+    port->gate = epoll_create1(EPOLL_CLOEXEC);
+    status = port->gate < 0 ? error_from_errno("can't wait for the network") : listen_on(port);
+    if (!status && set_gate(port, EPOLL_CTL_ADD, true))
+        status = error_from_errno("can't wait for the network");
     if (!status)
         status = thread_start("tutti-net", serve, port, &port->thread);
     if (status) {
@@ -442,6 +488,8 @@ void net_close(net_port *port)
         port_lose(port, number);
     while (progress(port))
         continue;
+    if (port->gate >= 0)
+        close(port->gate);
     ucx.ucp_worker_destroy(port->worker);
     ucx.ucp_cleanup(port->context);
     for (letter *next; port->early; port->early = next) {

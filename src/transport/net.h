@@ -73,6 +73,15 @@ void net_rest(net_port *port);
 /* Keeps the thread out of the way in the same manner, for a caller that is about to send and then poll. */
 void net_claim(net_port *port);
 
+/* For a short wait, after which the caller may compute for long: between these two the port's thread sleeps
+ * on whatever comes, and neither wakes it. */
+void net_borrow(net_port *port);
+bool net_poll_borrowed(net_port *port);
+void net_give_back(net_port *port);
+
+/* For a port that answers requests: from now on its thread looks out for the next one before it sleeps. */
+void net_linger(net_port *port);
+
 /* The lock under which handlers run. A thread may take it more than once, and send while it holds it. */
 void net_lock(net_port *port);
 void net_unlock(net_port *port);

@@ -42,6 +42,10 @@ void net_claim(net_port *port) {}
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent) {}
 void net_drop(net_port *port, int peer) {}
 void net_rest(net_port *port) {}
+void net_borrow(net_port *port) {}
+void net_give_back(net_port *port) {}
+void net_linger(net_port *port) {}
+bool net_poll_borrowed(net_port *port) { return false; }
 void net_lock(net_port *port) {}
 void net_unlock(net_port *port) {}
 void net_close(net_port *port) {}

@@ -40,7 +40,9 @@ struct net_port {
     pthread_mutex_t lock;
     ucp_context_h context;
     ucp_worker_h worker;
-    int events;
+    int events, gate; /* the thread sleeps on `gate`, which passes `events` on while there are no borrowers */
+    int borrowers;
+    bool lingers;
     net_address address;
     net_handlers handlers;
     uint64_t key;

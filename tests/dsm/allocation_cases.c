@@ -110,7 +110,7 @@ static void be_refused(rank_state *self)
     check_ok(tutti_dsm_alloc(self->dsm, 8, &on_device, &address));
     if (tutti_comm_device(self->base->comm) != device_cpu())
         check_fails(tutti_dsm_alloc(self->dsm, 4096 * GIB, &on_device, &address), TUTTI_ERR_MEMORY,
-                    "of 4398046511104 bytes: on rank 0");
+                    "of 4398046511104 bytes, on_device: on rank 0");
 
     char *memory = shared_alloc(self, 100), copy[101];
     check_fails(tutti_memcpy(copy, memory, sizeof copy, NULL), TUTTI_ERR_ARGUMENT, "ends after 100");

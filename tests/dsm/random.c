@@ -6,8 +6,9 @@
 void *random_alloc(rank_state *self, size_t bytes, uint64_t salt)
 {
     uint64_t state = hash_mix(self->base->seed, salt);
-    tutti_dsm_layout layout = {
-        .size = sizeof layout, .spread = (self->base->seed + salt) % 3, .on_device = 1};
+    tutti_dsm_layout layout = {.size = sizeof layout,
+                               .spread = (self->base->seed + salt) % 3,
+                               .on_device = self->base->seed % 4 != 3};
     void *address;
 
     layout.block_bytes = layout.spread == TUTTI_BLOCK_CYCLIC ? 1 + test_random(&state) % 20000 : 0;

@@ -6,7 +6,7 @@
 
 enum { RANDOM_THREADS = 2 };
 
-/* With a layout from the seed, and at home on the ranks' devices. */
+/* With a layout from the seed; mostly at home on the ranks' devices. */
 void *random_alloc(rank_state *self, size_t bytes, uint64_t salt);
 
 /* Runs RANDOM_THREADS threads, each with its element of `arguments`. */

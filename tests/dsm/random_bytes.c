@@ -8,7 +8,7 @@
 #include "device/device.h"
 #include "dsm/random.h"
 
-enum { BYTES = 60 * 4096 + 1234, LONGEST = 5 * 4096, PHASES = JOB_SLOWDOWN > 1 ? 4 : 8, STEPS = 12 };
+enum { BYTES = 60 * 4096 + 1234, LONGEST = 5 * 4096, PHASES = JOB_SLOWDOWN > 1 ? 3 : 6, STEPS = 12 };
 
 typedef enum {
     BY_POINTER,

@@ -13,6 +13,42 @@ void *shared_alloc(rank_state *self, size_t bytes)
     return address;
 }
 
+void *alloc_at(rank_state *self, size_t bytes, int home)
+{
+    tutti_dsm_layout layout = {sizeof layout, TUTTI_ONE_HOME, .home_rank = home};
+    void *address;
+
+    check_ok(tutti_dsm_alloc(self->dsm, bytes, &layout, &address));
+    return address;
+}
+
+tutti_dsm_counters counters_of(const rank_state *self)
+{
+    tutti_dsm_counters counters = {.size = sizeof counters};
+
+    check_ok(tutti_dsm_count(self->dsm, &counters));
+    return counters;
+}
+
+size_t count_bytes(const char *bytes, size_t count, char value)
+{
+    size_t found = 0;
+
+    for (size_t i = 0; i < count; i++)
+        found += bytes[i] == value;
+    return found;
+}
+
+uint64_t view_moves(rank_state *self, const void *address, size_t bytes, tutti_access access)
+{
+    uint64_t before = counters_of(self).bytes_to_device;
+    void *view;
+
+    check_ok(tutti_dsm_view_open(self->dsm, address, bytes, access, self->device, NULL, &view));
+    check_ok(tutti_dsm_view_close(self->dsm, view, NULL));
+    return counters_of(self).bytes_to_device - before;
+}
+
 size_t resident_bytes(const rank_state *self)
 {
     struct stat file;

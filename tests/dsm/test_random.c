@@ -5,14 +5,16 @@
 
 static void run_on(const char *hosts, const char *const *devices, rank_body body)
 {
-    static uint64_t seed;
+    static uint64_t seed, turn;
     job kinds[] = {{.settings = {"TUTTI_DSM_FAULTS=auto"}},
                    {.settings = {TINY_CACHES}},
                    {.settings = {TINY_CACHES, "TUTTI_DSM_FAULTS=mprotect"}}};
 
     if (hosts)
         test_require_network();
-    for (size_t i = devices ? 1 : 0; i < COUNT_OF(kinds); i++) {
+    /* OpenCL is slow to start, so its layouts take one kind each, in turn. */
+    for (size_t i = devices ? turn % COUNT_OF(kinds) : 0, end = devices ? i + 1 : COUNT_OF(kinds); i < end;
+         i++) {
         kinds[i].processes = true;
         kinds[i].hosts = hosts;
         kinds[i].devices = devices;
@@ -20,6 +22,7 @@ static void run_on(const char *hosts, const char *const *devices, rank_body body
         run_ranks(&kinds[i], 4, body);
     }
     seed++;
+    turn++;
 }
 
 static void on_one_host(void **state)
@@ -56,6 +59,7 @@ static void with_views_and_homes_on_opencl(void **state)
     job_run((job){.size = 1, .processes = true, .context = found}, look_for_opencl);
     if (!*found)
         skip();
+    run_ranks(&(job){.processes = true, .config.device = "opencl"}, 2, use_device_homes);
     run_on(NULL, devices, run_random_programs);
     run_on("2+2", devices, run_random_programs);
     run_on("4", devices, run_random_programs);
