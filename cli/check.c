@@ -167,12 +167,14 @@ static tutti_status read_request(int argc, char **argv, request *asked)
     };
     const syntax form = {
         "[--algorithm NAME] [--collective NAME] [-n COUNTS | --hosts HOSTS] [--plugin FILES]\n"
-        "       tutti check FILE.xml...",
+        "       tutti check FILE.xml...\n"
+        "       tutti check -n N [--emulate-hosts H] -- PROGRAM [ARGUMENT...]",
         "Proves that the algorithms' plans have no deadlock, no race, nothing out of bounds and no wrong\n"
         "result, under every schedule, in place or not. Up to 64 ranks it takes every root; beyond, the\n"
         "first two, the middle and the last. Without -n and --hosts it also takes up to 24 ranks on hosts\n"
         "of several patterns. With --plugin it proves what that registers, and with files, those MSCCL\n"
-        "schedules. Exit status: 0 proven, 1 a fault, 2 unusable input.",
+        "schedules. With a program, it runs that on CPU ranks, and reports orders of calls that could\n"
+        "deadlock or mismatch. Exit status: 0 proven, 1 a fault, 2 unusable input.",
         options, ARRAY_LENGTH(options), INT_MAX};
 
     if (options_parse(&form, argc, argv) > 0)
