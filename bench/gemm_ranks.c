@@ -1,5 +1,5 @@
 /* tutti_dsm_gemm on CPU ranks with one core each, beside OpenBLAS with a thread on each of those cores.
- * The peer runs in a child of rank 0, which has all the cores and its own copy of the library. Each side
+ * The peer runs in a child of rank 0, which is unbound and has its own copy of the library. Each side
  * sleeps while the other works. Every rank rewrites its part of A and B before each call, so no page is
  * still cached.
  * usage: tutti run -n RANKS --devices cpu bench_gemm_ranks SIDE ROUNDS [NN|NT|TN|TT] */
@@ -61,8 +61,8 @@ static void serve_as_peer(int threads, int requests, int replies)
     cpu_set_t cpus;
     uint64_t round;
 
-    for (size_t cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        CPU_SET(cpu, &cpus);
+    /* The kernel leaves out those that this process may not use. */
+    memset(&cpus, 0xff, sizeof cpus);
     insist(sched_setaffinity(0, sizeof cpus, &cpus) == 0, "can't unbind the peer");
     snprintf(count, sizeof count, "%d", threads);
     setenv("OPENBLAS_NUM_THREADS", count, 1);

@@ -15,6 +15,7 @@
 #include "base/util.h"
 
 enum { MOST_LINE_BYTES = 4096, MOST_WORDS = 6, ENTRIES_PER_REPORT = 4096 };
+enum { NO_BREAK_SPACE = 0xa0, UTF8_LATIN_LEAD = 0xc2 };
 enum { FIELD_REAL, FIELD_DOUBLE, FIELD_COMPLEX, FIELD_INTEGER, FIELD_UNSIGNED, FIELD_PATTERN };
 
 #define refuse_line(reader, ...) text_file_refuse((reader)->source.name, (reader)->market.line, __VA_ARGS__)
@@ -25,18 +26,22 @@ typedef struct {
     int count; /* of all its words; 0 at the file's end */
 } market_line;
 
-/* Only ASCII means anything, so in UTF-16 all else becomes '?'. */
+/* Text from a web page has no-break spaces. Beyond those only ASCII means anything, so in UTF-16 all else
+ * becomes '?'. */
 static inline int next_unit(matrix_reader *reader)
 {
     int first = getc_unlocked(reader->source.in);
 
-    if (LIKELY(reader->market.encoding == BYTES_PLAIN))
-        return first;
+    if (LIKELY(reader->market.encoding == BYTES_PLAIN)) {
+        if (UNLIKELY(first == UTF8_LATIN_LEAD) && source_peek(&reader->source) == NO_BREAK_SPACE)
+            first = getc(reader->source.in);
+        return first == NO_BREAK_SPACE ? ' ' : first;
+    }
     int second = getc_unlocked(reader->source.in);
     if (first == EOF || second == EOF)
         return first == EOF ? EOF : '?';
     int unit = reader->market.encoding == BYTES_UTF16_BIG ? first << 8 | second : second << 8 | first;
-    return unit < 128 ? unit : '?';
+    return unit < 128 ? unit : unit == NO_BREAK_SPACE ? ' ' : '?';
 }
 
 /* Every kind of line end becomes '\n'. */

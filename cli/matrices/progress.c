@@ -18,9 +18,7 @@ static struct {
 void progress_begin(const char *verb, const char *object)
 {
     stage.started = clock_now();
-    if (!stage.verb)
-        stage.due = stage.started + SILENT_SECONDS;
-    else if (stage.due > stage.started + SILENT_SECONDS)
+    if (!stage.verb || stage.due > stage.started + SILENT_SECONDS)
         stage.due = stage.started + SILENT_SECONDS;
     stage.verb = verb;
     stage.object = object;

@@ -2,7 +2,8 @@
 #ifndef CLI_MATRICES_PROGRESS_H
 #define CLI_MATRICES_PROGRESS_H
 
-/* Both strings must outlive the stage. Nothing is shown without a stage, nor in the first second of work. */
+/* Both strings must outlive the stage; a null verb means none. Nothing is shown without a stage, nor in the
+ * first second of work. */
 void progress_begin(const char *verb, const char *object);
 void progress_report(double fraction);
 

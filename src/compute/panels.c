@@ -4,9 +4,10 @@
 #include "compute/panels.h"
 
 #include "compute/engine.h"
-#include "compute/gemm.h"
+#include "compute/spread.h"
 #include "compute/tiling.h"
 #include "compute/transfer.h"
+#include "compute/whole.h"
 #include "compute/window.h"
 #include "device/device.h"
 #include "dsm/wait.h"
@@ -177,26 +178,19 @@ static tutti_status multiply(const walk *w, const matrix *a, const matrix *b, co
 {
     static const scalar narrow_one = {.narrow = {1}}, wide_one = {.wide = {1}};
     const scalar *one = c->dtype == TUTTI_F64 || c->dtype == TUTTI_COMPLEX_F64 ? &wide_one : &narrow_one;
-    const product *step = &w->step;
-    tutti_gemm_args args = {.size = sizeof args,
-                            .dtype = a->dtype,
-                            .c_dtype = c->dtype,
-                            .order = TUTTI_COLUMN_MAJOR,
-                            .trans_a = a->trans,
-                            .trans_b = b->trans,
-                            .m = step->m,
-                            .n = step->n,
-                            .k = step->k,
-                            .alpha = &step->alpha,
-                            .beta = w->axes[DEPTH].done ? one : &w->own->beta,
-                            .a = a->data,
-                            .b = b->data,
-                            .c = c->data,
-                            .lda = a->stride,
-                            .ldb = b->stride,
-                            .ldc = c->stride};
+    tutti_device *device = w->dsm->device;
+    bool adds = w->axes[DEPTH].done, done;
+    product step = {.m = w->step.m,
+                    .n = w->step.n,
+                    .k = w->step.k,
+                    .alpha = w->own->alpha,
+                    .beta = adds ? *one : w->own->beta,
+                    .reads_c = adds || w->own->reads_c,
+                    .matrices = {*a, *b, *c}};
 
-    return gemm_run(&args, &w->dsm->device, 1, &(gemm_options){0}, NULL);
+    TRY(whole_try(&step, device, NULL, &done));
+    return done ? TUTTI_OK
+                : spread_run(&step, &(spread_member){device, 1, NULL}, 1, &(gemm_options){0}, NULL);
 }
 
 /* `next` is null at the last step. */
@@ -224,6 +218,8 @@ tutti_status panels_run(tutti_dsm *dsm, const product *p, piece part)
     walk next = {.dsm = dsm, .own = &own};
     open_tile tile = {0};
 
+    /* The default stream may still be writing through a view that was closed without one. */
+    TRY(stream_drain(dsm->device, NULL));
     TRY(plan_walk(&next));
     tutti_status status = prefetch_step(&next);
     for (bool more = true; more && !status;) {

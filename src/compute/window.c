@@ -28,12 +28,13 @@ static region *guarded_region(const tutti_dsm *dsm, const matrix *block)
     return r && r->guarded ? r : NULL;
 }
 
+/* A card can't load a complex number that is aligned only as its parts are, so those count as elsewhere. */
 static bool is_on_own_device(const tutti_dsm *dsm, const region *r, const matrix *block)
 {
     page_run run = pages_of(r, block->data, matrix_span_bytes(block));
 
-    return home_is_device(r, dsm->rank) && home_of(r, run.first) == dsm->rank &&
-           (dsm->size == 1 || run.end <= block_end(r, run.first));
+    return (uintptr_t)block->data % tutti_dtype_size(block->dtype) == 0 && home_is_device(r, dsm->rank) &&
+           home_of(r, run.first) == dsm->rank && (dsm->size == 1 || run.end <= block_end(r, run.first));
 }
 
 bool window_is_far(const tutti_dsm *dsm, const matrix *block)
@@ -80,7 +81,7 @@ static tutti_status hold_strips(tutti_dsm *dsm, region *r, bool writes, window *
     bool away = has_pages_away(r, pages_of(r, w->block.data, bytes));
     size_t strips = away ? count_strips(&w->block, &bytes) : 1;
 
-    w->holds = (hold **)malloc(strips * sizeof(hold *));
+    w->holds = (hold **)malloc(size_max(strips, 1) * sizeof(hold *));
     if (!w->holds)
         return error_no_memory("a block of a matrix");
     for (; w->hold_count < strips; w->hold_count++)

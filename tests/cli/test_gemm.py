@@ -154,6 +154,7 @@ class Gemm(Case):
         for data in [
             plain.replace("\n", "\r\n"),
             plain.replace("\n", "\r"),
+            plain.replace(" ", "\u00a0"),
             plain.replace(" ", "\t").rstrip(),
             "\n" + plain.upper().replace("\n", "  \n\n  "),
             plain[1:].replace(" general", ""),

@@ -195,8 +195,20 @@ void check_blocks_of_one_matrix(job_rank *self, tutti_dsm *dsm, const tutti_dsm_
     args.a = args.c;
     args.c = &x[0][0];
     check_ok(tutti_dsm_gemm(&args, dsm));
-    for (int i = 0; i < SIDE * SIDE; i++)
-        check(x[i / SIDE][(i + 2) % SIDE] == (float)(4 * (100 * (i / SIDE) + i % SIDE)));
+    for (int i = 0; i < SIDE; i++) {
+        for (int j = 0; j < SIDE; j++)
+            check(x[i][(j + 2) % SIDE] == (float)(4 * (100 * i + j)));
+    }
+}
+
+tutti_gemm_args square_product(tutti_dsm *dsm, size_t side)
+{
+    void *x[3];
+
+    for (int i = 0; i < 3; i++)
+        check_ok(tutti_dsm_alloc(dsm, side * side * sizeof(float), NULL, &x[i]));
+    return (tutti_gemm_args){
+        sizeof(tutti_gemm_args), TUTTI_F32, .m = side, .n = side, .k = side, .a = x[0], .b = x[1], .c = x[2]};
 }
 
 static void run_with_shared_memory(job_rank *self)

@@ -17,6 +17,9 @@ void check_random_joint_trials(job_rank *self, tutti_dsm *dsm, uint64_t count, s
 /* Blocks that interleave, twice over: the second product reads what the first wrote. */
 void check_blocks_of_one_matrix(job_rank *self, tutti_dsm *dsm, const tutti_dsm_layout *layout);
 
+/* Collective. Zeros of float32, in equal blocks. */
+tutti_gemm_args square_product(tutti_dsm *dsm, size_t side);
+
 /* A job of processes, whose ranks each get a shared memory. */
 void run_joint(job description, void (*body)(job_rank *self, tutti_dsm *dsm));
 

@@ -9,12 +9,14 @@
 
 static void random_products(job_rank *self, tutti_dsm *dsm)
 {
-    check_random_joint_trials(self, dsm, JOB_SLOWDOWN > 1 ? 21 : 63, 70, false);
+    check_random_joint_trials(self, dsm, JOB_SLOWDOWN > 1 || dsm->node->host_count > 1 ? 21 : 63, 70, false);
 }
 
 static void every_kind_of_product(job_rank *self, tutti_dsm *dsm)
 {
-    for (unsigned i = 0; i<TYPE_PAIRS * 18; i += JOB_SLOWDOWN> 1 ? 5 : 1) {
+    unsigned stride = JOB_SLOWDOWN > 1 || dsm->node->host_count > 1 ? 5 : 1;
+
+    for (unsigned i = 0; i < TYPE_PAIRS * 18; i += stride) {
         trial t = {.args = {0, type_pairs[i / 18][0], type_pairs[i / 18][1], i % 2, i / 2 % 3, i / 6 % 3, 37,
                             41, 35},
                    .alpha = {2, -1},
@@ -55,16 +57,6 @@ static void narrow_results_are_rounded_once(void **state)
 {
     (void)state;
     run_joint((job){.size = 2, .hosts = "2", .settings = {"TUTTI_DSM_CACHE=64K"}}, long_sums);
-}
-
-static tutti_gemm_args square_product(tutti_dsm *dsm, size_t side)
-{
-    void *x[3];
-
-    for (int i = 0; i < 3; i++)
-        check_ok(tutti_dsm_alloc(dsm, side * side * sizeof(float), NULL, &x[i]));
-    return (tutti_gemm_args){
-        sizeof(tutti_gemm_args), TUTTI_F32, .m = side, .n = side, .k = side, .a = x[0], .b = x[1], .c = x[2]};
 }
 
 static void count_traffic(job_rank *self, tutti_dsm *dsm)

@@ -33,6 +33,17 @@ static void products_in_place(job_rank *self, tutti_dsm *dsm)
     check_blocks_of_one_matrix(self, dsm, &(tutti_dsm_layout){sizeof layout, TUTTI_ONE_HOME, .on_device = 1});
 }
 
+static void fail_on_rank_1(job_rank *self, tutti_dsm *dsm)
+{
+    tutti_gemm_args args = square_product(dsm, 40);
+
+    if (self->rank == 1)
+        setenv("TUTTI_GEMM_MEMORY", "1", 1);
+    check_fails(tutti_dsm_gemm(&args, dsm), TUTTI_ERR_MEMORY, "on rank 1");
+    unsetenv("TUTTI_GEMM_MEMORY");
+    check_ok(tutti_dsm_gemm(&args, dsm));
+}
+
 /* A child asks, since a process that has started a driver can't fork ranks that use it. */
 static bool can_multiply(const char *name)
 {
@@ -54,6 +65,7 @@ static void run_on(const char *name)
     run_joint((job){.size = 1, .config.device = name, .seed = 1}, random_products);
     run_joint((job){.size = 2, .config.device = name}, products_in_place);
     run_joint((job){.size = 2, .config.device = name, .hosts = "2"}, products_in_place);
+    run_joint((job){.size = 2, .config.device = name, .hosts = "2"}, fail_on_rank_1);
     run_joint((job){.size = 3,
                     .devices = (const char *[]){name, "cpu", name},
                     .hosts = "2+1",
