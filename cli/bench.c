@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "algorithm/select.h"
+#include "base/settings.h"
 #include "base/text.h"
 #include "base/types.h"
 #include "command.h"
@@ -47,7 +48,7 @@ static int read_flags(int argc, char **argv, bench_flags *flags)
         {'c', "check", "N", "checked calls at each size; 0 for none (1)", .integer = &spec->check,
          .most = INT_MAX},
         {0, "in-place", NULL, "use one buffer for input and output", .flag = &spec->in_place},
-        {0, "algorithm", "NAME", "force an algorithm, as TUTTI_ALGORITHM does", .string = &spec->algorithm},
+        {'a', "algorithm", "NAME", "force an algorithm, as TUTTI_ALGORITHM does", .string = &spec->algorithm},
         {0, "plan", "FILE.xml", "run this MSCCL schedule, with its collective and its ranks",
          .string = &flags->plan},
         PLUGIN_OPTION(&flags->plugins),
@@ -154,6 +155,8 @@ static tutti_status complete_spec(const char *name, bench_flags *flags)
         flags->job.size = 2;
     TRY(read_collective(name, spec));
     TRY(read_types(flags, spec));
+    if (!spec->algorithm && !strcmp(setting_text(SETTING_ALGORITHM), "auto"))
+        spec->algorithm = plugins_sole_algorithm(spec->kind);
     if (spec->algorithm)
         TRY(selection_parse("--algorithm", spec->algorithm, &policy));
     if (spec->most_bytes == SIZE_MAX)

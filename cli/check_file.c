@@ -1,6 +1,10 @@
 /* `tutti check FILE.xml`: proves MSCCL schedules. */
+#include <elf.h>
+#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
 
 #include "command.h"
 #include "options.h"
@@ -28,11 +32,29 @@ static tutti_status prove(const algorithm *which, const char *path)
     return TUTTI_OK;
 }
 
+/* A pipe is left unread. */
+static bool is_compiled(const char *path)
+{
+    char start[SELFMAG];
+    int file = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+
+    if (file < 0)
+        return false;
+    bool compiled = pread(file, start, SELFMAG, 0) == SELFMAG && !memcmp(start, ELFMAG, SELFMAG);
+    close(file);
+    return compiled;
+}
+
 static int check_file(const char *path)
 {
     int number;
     tutti_status status = custom_load_unproven(path, &number);
 
+    if (status == TUTTI_ERR_ARGUMENT && is_compiled(path))
+        return complain(EXIT_USAGE,
+                        "%s is compiled code, not an MSCCL file: check a plug-in with `--plugin FILE`, and a "
+                        "program with `-n N -- PROGRAM`",
+                        path);
     if (!status)
         status = prove(algorithm_at(number), path);
     if (status == TUTTI_ERR_PLAN)

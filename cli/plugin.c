@@ -45,6 +45,20 @@ tutti_status plugins_load(const char *files)
     return status;
 }
 
+const char *plugins_sole_algorithm(collective kind)
+{
+    const char *name = NULL;
+    int found = 0;
+
+    for (int i = algorithm_count; i < algorithm_total() && kind != COLLECTIVE_OPERATOR; i++) {
+        if (custom_kind(algorithm_at(i)) == kind) {
+            name = algorithm_at(i)->name;
+            found++;
+        }
+    }
+    return found == 1 ? name : NULL;
+}
+
 bool names_plan_file(const char *argument)
 {
     const char *dot = strrchr(argument, '.');

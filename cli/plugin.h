@@ -14,6 +14,9 @@
 /* Loads each of the ':'-separated shared objects for good, and calls its tutti_plugin_init. Null is none. */
 tutti_status plugins_load(const char *files);
 
+/* The name of the one algorithm that is registered for `kind`; null if there is none, or several. */
+const char *plugins_sole_algorithm(collective kind);
+
 /* Whether an argument means an MSCCL file rather than an algorithm's name. */
 bool names_plan_file(const char *argument);
 

@@ -74,6 +74,11 @@ static tutti_status choose(show_flags *flags, subject *s)
     int ranks = flags->ranks;
 
     TRY(subject_open(flags->what, flags->algorithm, flags->plugin, s));
+    const char *own = flags->algorithm ? NULL : plugins_sole_algorithm(s->call.kind);
+    if (own && s->count > 1) {
+        s->count = 1;
+        TRY(plugin_resolve(own, &s->call, &s->algorithms[0]));
+    }
     if (s->count > 1) {
         char words[1024];
         text names = text_start(words, sizeof words);

@@ -219,6 +219,20 @@ class Plugins(InFolder):
             table = self.assert_runs(name, "--plugin", "mine.so", "-n", "3", "-r", "1", "-o", "all")
             self.assertEqual(table["collective"], name)
 
+    def test_a_sole_algorithm_needs_no_name(self) -> None:
+        self.build(SOURCES / "examples/course/my_ring.c")
+        for flags, expected in [([], "my_ring"), (["-a", "bruck"], "bruck")]:
+            table = self.assert_runs("allreduce", "--plugin", "mine.so", *flags)
+            self.assertEqual(table["results"][0]["algorithm"], expected)
+            picture = tutti("show", "allreduce", "--plugin", "mine.so", "-o", "-", *flags)
+            self.assertIn(f"{expected}: allreduce".encode(), picture.stdout)
+        result = tutti(
+            "bench", "allreduce", "--plugin", "mine.so", *QUICK, env=environment(TUTTI_ALGORITHM="bruck")
+        )
+        self.assertEqual(json.loads(result.stdout)["results"][0]["algorithm"], "bruck")
+        self.assert_runs("broadcast", "--plugin", "mine.so")
+        self.assert_refused(tutti("check", "mine.so"), 2, "check a plug-in with `--plugin FILE`")
+
     def test_what_is_no_plugin(self) -> None:
         self.assert_refused(tutti("check", "--plugin", "absent.so"), 2, "./absent.so: ")
         for code, words in [
