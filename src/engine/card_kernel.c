@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/log.h"
 #include "base/util.h"
 
 enum { THREADS = 256, WARP = 32, MOST_BLOCKS = 1 << 30, VECTOR_BYTES = 16 };
@@ -86,6 +87,8 @@ tutti_status card_batch_begin(card_batch *batch, card_routine *routine, tutti_dt
     }
     if (!routine->kernels[dtype][op]) {
         char *source;
+        for (size_t i = 0; i < routine->shape_count; i++)
+            log_write(LOG_DEBUG, "the kernel's formula %zu is %s", i, routine->shapes[i].formula);
         TRY(card_routine_source(routine, dtype, op, &source));
         tutti_status status = cuda_kernel_get(device, source, "tutti_plan", &routine->kernels[dtype][op]);
         free(source);
