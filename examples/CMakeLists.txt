@@ -14,6 +14,12 @@ foreach(name devices dot sendrecv transpose two_comms vecadd work_queue)
   add_example(${name})
 endforeach()
 
+# The lessons' own commands build these; here they only meet the warnings and the linter.
+file(GLOB course CONFIGURE_DEPENDS course/*.c)
+add_library(course OBJECT ${course})
+target_compile_options(course PRIVATE ${strict_warnings})
+target_link_libraries(course PRIVATE tutti)
+
 find_package(PNG QUIET)
 if(PNG_FOUND)
   foreach(name filter heat julia raytrace)
