@@ -11,15 +11,20 @@
 /* What a peer may send ahead: enough for a fast link's round trip. */
 #define MOST_CREDIT (4 * MIB)
 #define LEAST_CREDIT (16 * KIB)
+#define LEAST_STAGING (64 * KIB)
 
 tutti_status span_engine_open(span_engine *engine, channel *ch, tutti_device *device, size_t scratch_bytes,
                               bool stages)
 {
-    *engine = (span_engine){
-        .channel = ch, .device = device, .bounce_bytes = stages ? scratch_bytes / 4 / SPAN_DEPTH : 0};
+    /* A rank may have a pair's engine for each of its peers. */
+    size_t share = scratch_bytes / (size_t)ch->team->size;
+    size_t staging = ch->pair[0] < 0 ? scratch_bytes / 4 : size_max(share / 2, LEAST_STAGING);
+
+    *engine =
+        (span_engine){.channel = ch, .device = device, .bounce_bytes = stages ? staging / SPAN_DEPTH : 0};
     TRY(liaison_mailbox(ch, &engine->box));
     net_lock(engine->box->port);
-    engine->box->credit = size_max(LEAST_CREDIT, size_min(MOST_CREDIT, scratch_bytes / (size_t)ch->size));
+    engine->box->credit = size_max(LEAST_CREDIT, size_min(MOST_CREDIT, share));
     net_unlock(engine->box->port);
     return TUTTI_OK;
 }

@@ -10,6 +10,7 @@
 #define NEXT_RANK_SECONDS 0.1 /* one rank of a host may be stopped, while the others would answer */
 #define CONSULT_SECONDS 0.5
 #define FAREWELL_SECONDS 3.0
+#define LEAST_ERRAND_SECONDS 1e-4
 
 /* Of a question and its answer, or of a report that wants to be acknowledged and the empty one that does. */
 typedef struct {
@@ -23,6 +24,7 @@ typedef struct {
     int first, count; /* in `ranks` */
     unsigned turn;    /* which of them to talk to */
     bool answered;    /* the current errand */
+    int unformed;     /* how many of them have only put it by */
 } remote_host;
 
 /* What changes is under the port's lock. */
@@ -130,6 +132,13 @@ static void receive_mail(liaison *l, int rank, const envelope *about, const net_
         team_fail_own(l->team, error_no_memory("a message from another host"));
 }
 
+/* A rank whose team has yet to form keeps a message from its host until it has, so the next is tried too. */
+static void hear_unformed(remote_host *h)
+{
+    h->turn++;
+    h->answered |= ++h->unformed >= h->count;
+}
+
 static void receive(courier_client *client, const envelope *about, const net_message *message)
 {
     liaison *l = (liaison *)client;
@@ -153,7 +162,9 @@ static void receive(courier_client *client, const envelope *about, const net_mes
     if (about->kind == ENVELOPE_REPORT && message->data_bytes && speaker_of(l, host) >= 0 &&
         !report_merge(l->team, rank, message->data, message->data_bytes))
         return;
-    if ((h.answers || about->kind == ENVELOPE_UNFORMED) && h.errand == l->errand)
+    if (about->kind == ENVELOPE_UNFORMED && h.errand && h.errand == l->errand)
+        hear_unformed(&l->hosts[host]);
+    else if (h.answers && h.errand == l->errand)
         l->hosts[host].answered = true;
     if (about->wants_answer)
         answer(l, rank, &h);
@@ -261,6 +272,7 @@ static void run_errand(liaison *l, errand_fn *send, const channel *ch, double se
     l->errand++;
     for (int host = 0; host < l->team->host_count; host++) {
         l->hosts[host].answered = !has_member_on(ch, host);
+        l->hosts[host].unformed = 0;
         asked[host] = -1;
     }
     for (double now = start; waiting && now - start < seconds; now = clock_now()) {
@@ -365,23 +377,31 @@ static void send_last_words(liaison *l, int rank, const channel *ch, uint64_t er
     send_account(l, rank, errand, false);
 }
 
+static double farewell_seconds(const team *t)
+{
+    return fmin(FAREWELL_SECONDS, t->terms.host_timeout);
+}
+
 void liaison_settle(team *t)
 {
     if (t->liaison)
-        run_errand(t->liaison, send_last_words, t->collectives,
-                   fmin(FAREWELL_SECONDS, t->terms.host_timeout));
+        run_errand(t->liaison, send_last_words, t->collectives, farewell_seconds(t));
 }
 
-static void settle_at_exit(team *t, void *context)
+/* The teams share one wait. After it their words are still sent. */
+static void settle_at_exit(team *t, void *start)
 {
-    (void)context;
-    liaison_settle(t);
+    double left = *(double *)start + farewell_seconds(t) - clock_now();
+
+    if (t->liaison)
+        run_errand(t->liaison, send_last_words, t->collectives, fmax(left, LEAST_ERRAND_SECONDS));
 }
 
 /* For a program that exits without destroying its communicators. */
 static void settle_all(void)
 {
-    team_for_each(settle_at_exit, NULL);
+    if (!net_is_interrupted())
+        team_for_each(settle_at_exit, &(double){clock_now()});
 }
 
 static void guard_exit(void)
@@ -448,7 +468,7 @@ void liaison_close(team *t)
 
     if (!l)
         return;
-    run_errand(l, send_farewell, t->collectives, fmin(FAREWELL_SECONDS, t->terms.host_timeout));
+    run_errand(l, send_farewell, t->collectives, farewell_seconds(t));
     courier_detach(t->courier, t->id);
     team_for_each(forget_liaison, t);
     for (int i = 0; i <= 2 * t->size; i++)

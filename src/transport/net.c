@@ -5,6 +5,7 @@
 #ifdef HAVE_UCX
 
 #include <sched.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/epoll.h>
@@ -21,14 +22,32 @@
 
 enum { IDLE_MILLISECONDS = 1000 };
 
+/* Counted before a port's lock is taken, and after it is dropped. */
+static _Thread_local volatile sig_atomic_t locks_held;
+
+bool net_is_interrupted(void)
+{
+    return locks_held > 0;
+}
+
 void net_lock(net_port *port)
 {
+    locks_held++;
     pthread_mutex_lock(&port->lock);
 }
 
 void net_unlock(net_port *port)
 {
     pthread_mutex_unlock(&port->lock);
+    locks_held--;
+}
+
+static bool try_lock(net_port *port)
+{
+    locks_held++;
+    bool taken = !pthread_mutex_trylock(&port->lock);
+    locks_held -= !taken;
+    return taken;
 }
 
 void port_wake_thread(net_port *port)
@@ -229,7 +248,7 @@ void net_borrow(net_port *port)
 
 bool net_poll_borrowed(net_port *port)
 {
-    if (pthread_mutex_trylock(&port->lock))
+    if (!try_lock(port))
         return false;
     bool moved = progress(port);
     net_unlock(port);
@@ -360,8 +379,11 @@ static void forget_ports(void)
 static void wind_down_all(void)
 {
     lock_ports();
-    for (net_port *port = ports; port; port = port->next)
-        wind_down(port);
+    for (net_port *port = ports; port; port = port->next) {
+        port->closing = true;
+        if (!net_is_interrupted())
+            wind_down(port);
+    }
     unlock_ports();
 }
 

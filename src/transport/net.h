@@ -86,6 +86,10 @@ void net_linger(net_port *port);
 void net_lock(net_port *port);
 void net_unlock(net_port *port);
 
+/* For exit handlers: whether a signal handler has called exit while this thread held a port's lock. Nothing
+ * can be sent or waited for then. */
+bool net_is_interrupted(void);
+
 /* Gives unsent messages a moment to leave. No handler runs after it. Accepts null. */
 void net_close(net_port *port);
 

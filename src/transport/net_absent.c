@@ -37,6 +37,11 @@ bool net_is_behind(net_port *port, int peer)
     return false;
 }
 
+bool net_is_interrupted(void)
+{
+    return false;
+}
+
 /* clang-format off */
 void net_claim(net_port *port) {}
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent) {}

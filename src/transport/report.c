@@ -5,7 +5,15 @@
 
 #include "transport/note.h"
 
-typedef enum { ITEM_CALLS, ITEM_ATTACHMENT, ITEM_COUNTS, ITEM_DEAD, ITEM_MEMBER, ITEM_NOTE, ITEM_FAILURE } item_kind;
+typedef enum {
+    ITEM_CALLS,
+    ITEM_ATTACHMENT,
+    ITEM_COUNTS,
+    ITEM_DEAD,
+    ITEM_MEMBER,
+    ITEM_NOTE,
+    ITEM_FAILURE
+} item_kind;
 
 typedef struct {
     uint32_t bytes; /* that follow */
@@ -72,6 +80,25 @@ static size_t counts_bytes(const channel *ch)
     return (TABLE_RECV_COUNTS + 1) * (size_t)ch->size * sizeof(uint64_t);
 }
 
+static void add_counts(report *r, const channel *ch, int member, uint64_t call)
+{
+    const call_attachment *attachment = channel_attachment(ch, member, call);
+
+    add(r, about_call(ITEM_COUNTS, ch, member, call), attachment, sizeof *attachment + counts_bytes(ch));
+}
+
+/* A host drops a report while its pen is taken, and nobody's alltoallv can end without these. */
+static void repeat_counts(report *r, const channel *ch, int member)
+{
+    const channel_end *end = &ch->ends[member];
+    uint64_t call = end->started, chain;
+    fingerprint print;
+
+    if (end->finished < call && channel_read(end, call, &print, &chain) &&
+        channel_attachment(ch, member, call)->chain == chain)
+        add_counts(r, ch, member, call);
+}
+
 void report_calls(report *r, const channel *ch, int member, uint64_t since)
 {
     const channel_end *end = &ch->ends[member];
@@ -93,13 +120,12 @@ void report_calls(report *r, const channel *ch, int member, uint64_t since)
     }
     add(r, about_call(ITEM_CALLS, ch, member, started), &told,
         offsetof(told_calls, calls) + count * sizeof(told_call));
+    repeat_counts(r, ch, member);
 }
 
 void report_counts(report *r, const channel *ch)
 {
-    const call_attachment *attachment = channel_attachment(ch, ch->self, ch->call);
-
-    add(r, about_call(ITEM_COUNTS, ch, ch->self, ch->call), attachment, sizeof *attachment + counts_bytes(ch));
+    add_counts(r, ch, ch->self, ch->call);
 }
 
 /* The state is read first, so that a rank that has left comes with all that it did before. */
@@ -135,7 +161,8 @@ void report_host(report *r, team *t, bool leaving)
     }
     if (failed) {
         const saved_error *failure = &t->shared->members[failed - 1].failure;
-        add(r, (item){.kind = ITEM_FAILURE, .call = failure->status}, failure->text, strlen(failure->text) + 1);
+        add(r, (item){.kind = ITEM_FAILURE, .call = failure->status}, failure->text,
+            strlen(failure->text) + 1);
     }
     for (int rank = 0; rank < t->size; rank++) {
         if (!team_is_remote(t, rank))
@@ -151,6 +178,7 @@ static void write_gone(team *t, int rank, uint32_t how, const char *fate)
     if (member->state & MEMBER_GONE)
         return;
     text_copy(member->fate, sizeof member->fate, fate);
+    member->gone_at = clock_now();
     member->state |= how;
 }
 
@@ -185,7 +213,8 @@ static void merge_calls(channel_end *end, const item *head, const char *contents
     end->finished = size_max(end->finished, told.finished);
 }
 
-/* Counts come apart from calls and may come twice; they are written once, since a rank may be reading them. */
+/* Counts come apart from calls and may come twice; they are written once, since a rank may be reading them.
+ */
 static void merge_attachment(const channel *ch, int member, const item *head, const char *contents)
 {
     call_attachment *attachment = channel_attachment(ch, member, head->call);

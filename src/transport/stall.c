@@ -1,5 +1,6 @@
 #include "transport/stall.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "base/log.h"
@@ -20,18 +21,21 @@
 #define UNDER_WAY_SECONDS 1.0
 
 /* A rank that finished its part and then left is not missed. */
-static int find_lost(const blocker *blocked, double waited)
+static int find_lost(const blocker *blocked, double since, double now)
 {
     const channel *ch = blocked->channel;
 
     for (int member = 0; member < ch->size; member++) {
         int rank = channel_rank(ch, member);
+        const team_member *peer = &ch->team->shared->members[rank];
+        if (!team_gone(ch->team, rank))
+            continue;
         bool remote = team_is_remote(ch->team, rank);
-        if (!team_gone(ch->team, rank) ||
-            (remote && (ch->team->shared->members[rank].state & MEMBER_DEAD) && waited < UNTOLD_SECONDS))
+        double missed_for = now - fmax(since, peer->gone_at);
+        if (remote && (peer->state & MEMBER_DEAD) && missed_for < UNTOLD_SECONDS)
             continue;
         if ((blocked->done ? *blocked->done : ch->ends[member].finished) < blocked->call ||
-            (remote && member == blocked->member && waited >= UNDER_WAY_SECONDS))
+            (remote && member == blocked->member && missed_for >= UNDER_WAY_SECONDS))
             return rank;
     }
     return -1;
@@ -188,7 +192,7 @@ tutti_status stall_inspect(stall *s, const blocker *blocked, double now)
     if (now - s->since >= INQUIRE_AFTER_SECONDS)
         liaison_inquire(ch, (now - s->since) / 2);
     /* In this order, since a rank that finds a mismatch or is refused may well exit. */
-    int lost = find_lost(blocked, now - s->since);
+    int lost = find_lost(blocked, s->since, now);
     TRY(team_status(ch->team));
     TRY(mismatch_find(ch));
     if (lost >= 0)

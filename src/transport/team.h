@@ -69,6 +69,7 @@ typedef struct {
     /* For the mirror of a rank on another host. */
     bool remote;
     char fate[ARENA_FATE_BYTES]; /* set before MEMBER_DEAD; may be empty */
+    _Atomic double gone_at;      /* when this host heard of it */
     host_watch watch;            /* in a host's first rank */
     _Atomic uint32_t failing;    /* the first of its threads to fail owns `failure` */
     saved_error failure;

@@ -152,7 +152,9 @@ static void configure(ucp_config_t *config, const char *interface)
     /* Over TCP a message then leaves in one system call, and is handled where it arrives. */
     if (!rdma)
         prefer(config, "", "RNDV_THRESH", "inf");
-    if (ucx_must_not_queue(interface))
+    /* UCX 1.22 goes on waiting to write after it has cancelled a zero-copy send, and uses freed memory when
+     * that connection ends. */
+    if (ucx_must_not_queue(interface) || (!rdma && !is_before(14)))
         prefer(config, "", "ZCOPY_THRESH", "inf");
     /* TUTTI_HOST_TIMEOUT alone says how long a host may be silent. */
     prefer(config, "", "KEEPALIVE_INTERVAL", "inf");

@@ -5,9 +5,13 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "comm/comm.h"
+#include "comm/route.h"
 #include "scene.h"
+#include "transport/report.h"
+#include "transport/stall.h"
 
-enum { CUE_DONE };
+enum { CUE_DONE, CUE_BEGUN };
 
 static void stop_until(int cue)
 {
@@ -161,6 +165,169 @@ static void a_sender_runs_only_a_little_ahead(void **state)
                            .settings = {"TUTTI_EMULATE_HOSTS=3", "TUTTI_WARN_AFTER=0.3"}});
 }
 
+static void send_to_one(player *self)
+{
+    int32_t value = 0;
+
+    if (self->rank) {
+        assert_ok(tutti_send(&value, 1, TUTTI_I32, 0, self->comm, NULL));
+        return;
+    }
+    size_t credit = 0;
+    for (int peer = 1; peer < self->size; peer++) {
+        assert_ok(tutti_recv(&value, 1, TUTTI_I32, peer, self->comm, NULL));
+        credit += self->comm->pairs[self->size + peer]->span->box->credit;
+    }
+    assert_in_range(credit, 1, MIB);
+}
+
+static void senders_share_a_receivers_scratch(void **state)
+{
+    (void)state;
+    scene_run(
+        &(scene){.size = 4, .play = send_to_one, .settings = {"TUTTI_EMULATE_HOSTS=4", "TUTTI_SCRATCH=1M"}});
+}
+
+/* As when a rank is preempted while it writes mirrors: its host can take in no report meanwhile. */
+static void exchange_without_the_pen(player *self)
+{
+    const size_t counts[] = {1, 1, 1};
+    int32_t sent[] = {self->rank, self->rank, self->rank}, received[3];
+
+    assert_works(self->comm);
+    if (self->rank == 2)
+        assert_true(team_take_pen(self->comm->team));
+    scene_pause(self);
+    if (self->rank == 2) {
+        clock_sleep(0.4);
+        team_drop_pen(self->comm->team);
+    }
+    assert_ok(tutti_alltoallv(sent, counts, NULL, received, counts, NULL, TUTTI_I32, self->comm, NULL));
+    assert_memory_equal(received, ((int32_t[]){0, 1, 2}), sizeof received);
+}
+
+static void counts_that_were_dropped_come_again(void **state)
+{
+    (void)state;
+    scene_run(&(scene){.size = 3,
+                       .play = exchange_without_the_pen,
+                       .settings = {"TUTTI_EMULATE_HOSTS=1+2", "TUTTI_TIMEOUT=15"}});
+}
+
+/* The news that a rank has gone takes another way than its last message, and may come first. */
+static void hear_of_a_departure_first(player *self)
+{
+    team *t = self->comm->team;
+    blocker blocked = {.channel = t->collectives, .call = 1, .member = 1};
+    stall long_wait = {.since = clock_now() - 5, .thread = (uintptr_t)pthread_self()};
+
+    if (self->rank == 0) {
+        t->collectives->ends[1].finished = self->variant ? 0 : 1;
+        double before = clock_now();
+        mirror_gone(t, 1, self->variant ? MEMBER_DEAD : MEMBER_LEFT, "");
+        assert_ok(stall_inspect(&long_wait, &blocked, before));
+        assert_reports(stall_inspect(&long_wait, &blocked, clock_now() + 2), TUTTI_ERR_PEER_LOST, "rank 1");
+        stall_end(&long_wait);
+    }
+    scene_pause(self);
+}
+
+static void a_late_ranks_last_message_is_awaited(void **state)
+{
+    (void)state;
+    for (int variant = 0; variant < 2; variant++)
+        scene_run(&(scene){.size = 2,
+                           .play = hear_of_a_departure_first,
+                           .variant = variant,
+                           .settings = {"TUTTI_EMULATE_HOSTS=2"}});
+}
+
+/* Rank 1 stands for one that has joined a part but is slow to listen in it. */
+static void leave_before_all_listen(player *self)
+{
+    team *t = self->comm->team;
+    int32_t value = self->rank == 0;
+
+    if (self->rank == 1) {
+        courier_client *own = (courier_client *)t->liaison;
+        net_lock(courier_port(t->courier));
+        own->id++;
+        net_unlock(courier_port(t->courier));
+        scene_pause(self);
+        cue_await(CUE_DONE);
+        net_lock(courier_port(t->courier));
+        own->id--;
+        net_unlock(courier_port(t->courier));
+        return;
+    }
+    scene_pause(self);
+    if (self->rank == 0) {
+        assert_ok(tutti_broadcast(&value, &value, 1, TUTTI_I32, 0, self->comm, NULL));
+        return;
+    }
+    scene_await_end(0);
+    assert_int_equal(t->collectives->ends[0].finished, 1);
+    cue_give(CUE_DONE);
+}
+
+static void a_farewell_reaches_a_host_that_is_still_forming(void **state)
+{
+    (void)state;
+    scene_run(&(scene){.size = 3, .play = leave_before_all_listen, .settings = {"TUTTI_EMULATE_HOSTS=1+2"}});
+}
+
+static void exit_at_once(int number)
+{
+    (void)number;
+    exit(EXIT_SUCCESS); /* NOLINT(bugprone-signal-handler, cert-sig30-c): programs do */
+}
+
+/* A busy rank holds its port's lock most of the time. */
+static void exit_from_a_handler(player *self)
+{
+    assert_works(self->comm);
+    scene_pause(self);
+    if (self->rank == 1) {
+        signal(SIGTERM, exit_at_once);
+        net_lock(courier_port(self->comm->team->courier));
+        raise(SIGTERM);
+    }
+    scene_await_end(1);
+    assert_reports(tutti_barrier(self->comm, NULL), TUTTI_ERR_PEER_LOST, "%s ", who(1));
+}
+
+static void a_signal_handler_may_exit_in_the_middle_of_a_call(void **state)
+{
+    (void)state;
+    scene_run(&(scene){.size = 2, .play = exit_from_a_handler, .settings = {"TUTTI_EMULATE_HOSTS=2"}});
+}
+
+/* With a second for each communicator, this would outlast the scene. */
+static void exit_beside_the_silent(player *self)
+{
+    tutti_comm *parts[150];
+
+    for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+        assert_ok(tutti_comm_split(self->comm, 0, 0, &parts[i]));
+    scene_pause(self);
+    if (self->rank == 1) {
+        net_lock(courier_port(self->comm->team->courier));
+        cue_give(CUE_BEGUN);
+        scene_await_end(0);
+        net_unlock(courier_port(self->comm->team->courier));
+    }
+    cue_await(CUE_BEGUN);
+    exit(EXIT_SUCCESS);
+}
+
+static void exit_waits_once_for_a_silent_host(void **state)
+{
+    (void)state;
+    scene_run(&(scene){.size = 2,
+                       .play = exit_beside_the_silent,
+                       .settings = {"TUTTI_EMULATE_HOSTS=2", "TUTTI_HOST_TIMEOUT=1"}});
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -169,6 +336,12 @@ int main(void)
         cmocka_unit_test(a_failed_send_lets_go_of_its_buffer),
         cmocka_unit_test(a_rank_that_exits_after_its_part_is_not_missed),
         cmocka_unit_test(a_sender_runs_only_a_little_ahead),
+        cmocka_unit_test(senders_share_a_receivers_scratch),
+        cmocka_unit_test(counts_that_were_dropped_come_again),
+        cmocka_unit_test(a_late_ranks_last_message_is_awaited),
+        cmocka_unit_test(a_farewell_reaches_a_host_that_is_still_forming),
+        cmocka_unit_test(a_signal_handler_may_exit_in_the_middle_of_a_call),
+        cmocka_unit_test(exit_waits_once_for_a_silent_host),
     };
 
     test_require_network();
