@@ -52,7 +52,7 @@ tutti_status device_home_create(tutti_dsm *dsm, region *r, device_home **created
         device_home_destroy(dsm, home);
         return status;
     }
-    *created = r->homes[dsm->node->places[dsm->rank].seat] = home;
+    r->homes[dsm->node->places[dsm->rank].seat] = *created = home;
     return TUTTI_OK;
 }
 

@@ -47,10 +47,8 @@ static tutti_status take_apart(tutti_dsm *dsm)
 {
     if (dsm->node)
         node_withdraw(dsm);
-    for (const allocation *a = dsm->allocations; a; a = a->next) {
-        if (a->region->guarded || dsm->team->sole_in_process)
-            registry_await_unpinned(a->region->start);
-    }
+    for (const allocation *a = dsm->allocations; a; a = a->next)
+        registry_await_unpinned(a->region->start);
     link_close(dsm);
     bool last = dsm->node && node_is_last(dsm);
     for (allocation *next; dsm->allocations; dsm->allocations = next) {

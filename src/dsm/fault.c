@@ -117,7 +117,7 @@ static tutti_status serve_page(tutti_dsm *dsm, region *r, size_t page, streak *s
 
     /* Whole windows, so that a streak of single pages does not ask for single pages. */
     if (ahead >= WINDOW_PAGES)
-        ahead -= (page + ahead) % WINDOW_PAGES;
+        ahead -= (page + ahead) & (WINDOW_PAGES - 1);
     while (!granted) {
         if (page_is_away(r, page)) {
             bool missed = !(page_flags(&r->entries[page]) & PAGE_VALID);

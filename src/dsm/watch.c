@@ -158,7 +158,8 @@ void watch_publish(tutti_dsm *dsm, watch *w, page_run run)
     }
     if (r->guarded)
         note_writes(dsm, r, run, NO_WRITER);
-    uint64_t now = r->shared->latest_stamp = ++shared->clock;
+    uint64_t now = ++shared->clock;
+    r->shared->latest_stamp = now;
     for (size_t page = run.first; page < run.end; page++) {
         r->stamps[page] = now;
         if (!w->taken[page - w->run.first])

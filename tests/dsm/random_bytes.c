@@ -54,7 +54,7 @@ static int owner_of(const actor *a, size_t byte)
 /* The ways that write a whole range get one that is all the actor's. */
 static step plan_step(const actor *a, int number, int index)
 {
-    uint64_t state = hash_mix(phase_seed(a), (uint64_t)(number * STEPS + index));
+    uint64_t state = hash_mix(phase_seed(a), (uint64_t)number * STEPS + (uint64_t)index);
     step s = {.start = test_random(&state) % BYTES, .way = test_random(&state) % WAY_COUNT};
 
     s.bytes = size_min(1 + test_random(&state) % (test_random(&state) % 2 ? LONGEST : 100), BYTES - s.start);

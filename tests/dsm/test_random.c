@@ -12,9 +12,10 @@ static void run_on(const char *hosts, const char *const *devices, rank_body body
 
     if (hosts)
         test_require_network();
-    /* OpenCL is slow to start, so its layouts take one kind each, in turn. */
-    for (size_t i = devices ? turn % COUNT_OF(kinds) : 0, end = devices ? i + 1 : COUNT_OF(kinds); i < end;
-         i++) {
+    /* OpenCL is slow to start and sanitizers to run, so with either the layouts take one kind each, in turn.
+     */
+    bool one = devices || JOB_SLOWDOWN > 1;
+    for (size_t i = one ? turn % COUNT_OF(kinds) : 0, end = one ? i + 1 : COUNT_OF(kinds); i < end; i++) {
         kinds[i].processes = true;
         kinds[i].hosts = hosts;
         kinds[i].devices = devices;
