@@ -179,7 +179,9 @@ static tutti_status read_request(int argc, char **argv, request *asked)
 
     if (options_parse(&form, argc, argv) > 0)
         return algorithm_name || collective_name || sizes || plugins || asked->hosts_text
-                   ? error_set(TUTTI_ERR_ARGUMENT, "\"%s\" is taken for an MSCCL file, which needs no flags",
+                   ? error_set(TUTTI_ERR_ARGUMENT,
+                               "\"%s\" is taken for an MSCCL file, which needs no flags; a program goes "
+                               "after `--`, and a plug-in after --plugin",
                                argv[1])
                    : TUTTI_OK;
     TRY(choose_sizes(sizes, asked));

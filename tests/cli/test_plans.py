@@ -177,7 +177,7 @@ class Schedules(InFolder):
 
     def test_flags_that_contradict_the_file(self) -> None:
         self.check(ring_allreduce(2))
-        self.assert_refused(tutti("check", "a.xml", "-n", "3"), 2, "needs no flags")
+        self.assert_refused(tutti("check", "a.xml", "-n", "3"), 2, "needs no flags; a program goes after")
         for flags in (["-n", "3"], ["allgather"]):
             self.assert_refused(tutti("bench", "--plan", "a.xml", *flags), 2, "for allreduce on 2 ranks")
         self.assert_refused(tutti("bench", "--plan", "a.xml", "--algorithm", "ring"), 2, "give one")
