@@ -12,6 +12,7 @@ export CUDA_VISIBLE_DEVICES='' TUTTI_CACHE_DIR=$PWD/cache
 grind=(sh -c 'exec oclgrind --data-races --check-api --log "$0/log.$$" "$@"' "$PWD")
 
 "${grind[@]}" "$bin/../tests/device.kernel.suite" >out 2>err && expect "on opencl:0, Oclgrind" || fail "the suite"
+"${grind[@]}" "$bin/../tests/examples.train_steps" >out 2>err || fail "the steps of training"
 on_one_device opencl 37 21 "${grind[@]}"
 devices=opencl
 if [ -x "$bin/julia" ]; then

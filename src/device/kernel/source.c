@@ -65,22 +65,29 @@ static size_t newline_at(const char *at)
     return at[0] == '\r' ? 1 + (size_t)(at[1] == '\n') : at[0] == '\n';
 }
 
+/* In Shift JIS, GBK and Big5, a character's second byte can be that of a backslash. */
+static bool ends_in_wide_comment(const char *line, const char *end)
+{
+    return end > line && (unsigned char)end[-1] > 127 && memmem(line, (size_t)(end - line), "//", 2);
+}
+
 /* Drops the byte-order mark and carriage returns, and joins continued lines. The lines that vanish come back
  * empty after their logical line, so that later ones keep their numbers. */
 static void join_lines(char *source)
 {
-    const char *from = source + (strncmp(source, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+    const char *from = source + (strncmp(source, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), *line = source;
     size_t owed = 0;
 
     while (*from) {
         const char *after = *from == '\\' ? from + 1 + strspn(from + 1, BLANKS) : from;
         size_t ending = newline_at(after);
-        if (!ending) {
+        if (!ending || (after != from && ends_in_wide_comment(line, source))) {
             *source++ = *from++;
             continue;
         }
         for (owed++; after == from && owed; owed--)
             *source++ = '\n';
+        line = after == from ? source : line;
         from = after + ending;
     }
     *source = '\0';

@@ -207,10 +207,20 @@ static ocl_result read_parameter(ocl_kernel kernel, unsigned index, type_sizes *
     return result;
 }
 
+/* PoCL renames its built-in functions by macros, and with them a kernel that is called `dot` or `rotate`. */
+static const char *name_in_source(const kernel_program *program, const char *symbol)
+{
+    static const char prefix[] = "_cl_";
+    bool renamed = !strncmp(symbol, prefix, strlen(prefix)) && !text_has_word(program->code.text, symbol);
+
+    return renamed ? symbol + strlen(prefix) : symbol;
+}
+
 /* With no manifest it only notes the types. */
-static tutti_status list_kernel(const tutti_device *device, ocl_program native, const char *name,
+static tutti_status list_kernel(const kernel_program *program, ocl_program native, const char *name,
                                 type_sizes *types, FILE *manifest)
 {
+    const tutti_device *device = program->device;
     ocl_result result;
     ocl_kernel kernel = opencl_driver.kernel_create(native, name, &result);
     manifest_entry entry;
@@ -218,7 +228,7 @@ static tutti_status list_kernel(const tutti_device *device, ocl_program native, 
 
     TRY(opencl_status(device, result, "create a kernel"));
     if (manifest)
-        manifest_add(manifest, ENTRY_KERNEL, 0, name, name);
+        manifest_add(manifest, ENTRY_KERNEL, 0, name_in_source(program, name), name);
     result = opencl_driver.kernel_info(kernel, OCL_KERNEL_NUM_ARGS, sizeof count, &count, NULL);
     for (unsigned i = 0; i < count && !result; i++) {
         result = read_parameter(kernel, i, types, &entry);
@@ -229,7 +239,7 @@ static tutti_status list_kernel(const tutti_device *device, ocl_program native, 
     return opencl_status(device, result, "describe a kernel's parameters");
 }
 
-static tutti_status list_kernels(const tutti_device *device, ocl_program native, type_sizes *types,
+static tutti_status list_kernels(const kernel_program *program, ocl_program native, type_sizes *types,
                                  FILE *manifest)
 {
     size_t count = 0;
@@ -241,7 +251,7 @@ static tutti_status list_kernels(const tutti_device *device, ocl_program native,
     tutti_status status = names ? TUTTI_OK : error_no_memory("the names of kernels");
 
     for (const char *name; !status && (name = strsep(&cursor, ";"));)
-        status = *name ? list_kernel(device, native, name, types, manifest) : TUTTI_OK;
+        status = *name ? list_kernel(program, native, name, types, manifest) : TUTTI_OK;
     free(names);
     return status;
 }
@@ -279,13 +289,13 @@ tutti_status unit_compile(kernel_program *program, FILE *manifest, void **binary
     ocl_program native;
 
     TRY(build_source(program, "\n", &native));
-    tutti_status status = list_kernels(program->device, native, &types, NULL);
+    tutti_status status = list_kernels(program, native, &types, NULL);
     if (!status) {
         /* NVIDIA's compiler refuses the probes aloud, but its driver checks sizes. */
         if (!is_nvidias(program->device))
             measure_types(program, &types);
         types.measured = true;
-        status = list_kernels(program->device, native, &types, manifest);
+        status = list_kernels(program, native, &types, manifest);
     }
     if (status) {
         opencl_driver.program_release(native);

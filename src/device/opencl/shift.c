@@ -46,6 +46,10 @@ static void shift_mention(const token_list *tokens, size_t name, const char *lin
     bool defines = token_is(after, "{");
     if (!defines && !token_is(after, ";"))
         return;
+
+    /* A call whose value is used is of the built-in function with the kernel's name. */
+    if (!defines && !declares && token_among(token_at(tokens, name - 1), "= += -= *= /= + - * / return"))
+        return;
     for (size_t at = name + 2; at < close && defines; at++) {
         const token *item = &tokens->items[at];
         if (token_is(item, "const") && token_among(item - 1, "* restrict __restrict __restrict__")) {

@@ -31,6 +31,7 @@ static void encodings_and_line_ends_do_not_matter(void **state)
         "\xef\xbb\xbf#define N 4 + \\\r\n38\r\nkernel void answer(global int *p) { *p = N; } // "
         "\xe7\xad\x94\xe6\xa1\x88\r\n",
         "#define N 4 + \\ \r38\rkernel void answer(global int *p) { *p = N; } // r\xe9ponse, don't /*",
+        "#define N 4 + \\\n38// \x95\x5c\r\nkernel void answer(global int *p) { *p = N; } // \n",
     };
 
     (void)state;
@@ -89,6 +90,23 @@ static void the_compilers_message_has_the_users_file_and_line(void **state)
     assert_fault("main.cl", "main.cl", 6, "outer");
     write_file("main.cl", "\n#include \"absent.h\"");
     assert_fault("main.cl", "main.cl", 2, "can't find the included file absent.h");
+}
+
+static void a_kernel_may_have_a_built_in_name(void **state)
+{
+    static const char source[] =
+        "kernel void dot(global float *p) { *p = dot((float2)(2, 3), (float2)(*p)); }";
+    float values[] = {1, 4}, *there = upload(values, sizeof values);
+    tutti_kernel *kernel = NULL;
+
+    (void)state;
+    if (device_info.kind != TUTTI_DEVICE_CPU &&
+        strcmp(device_info.platform, "Portable Computing Language") != 0)
+        skip();
+    assert_ok(tutti_kernel_compile(device, source, "dot", &kernel));
+    assert_ok(tutti_kernel_launch(kernel, RANGE(.items = {1}), ARGS(POINTER(there + 1)), NULL));
+    tutti_kernel_destroy(kernel);
+    assert_memory_equal(download(there, sizeof values), ((float[]){1, 20}), sizeof values);
 }
 
 static void a_missing_name_lists_those_present(void **state)
@@ -169,6 +187,7 @@ int main(void)
         in_scratch(includes_are_found_and_count_as_source),
         in_scratch(the_compilers_message_has_the_users_file_and_line),
         in_scratch(what_is_no_source_is_refused),
+        cmocka_unit_test(a_kernel_may_have_a_built_in_name),
         cmocka_unit_test(a_missing_name_lists_those_present),
         cmocka_unit_test(a_back_end_without_a_compiler_says_so),
         cmocka_unit_test(a_kernel_outlives_the_closing_of_a_wrapped_device),
