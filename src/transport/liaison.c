@@ -264,18 +264,18 @@ typedef void errand_fn(liaison *l, int rank, const channel *ch, uint64_t errand)
 static void run_errand(liaison *l, errand_fn *send, const channel *ch, double seconds)
 {
     int16_t asked[MAX_RANKS];
-    double start = clock_now(), round_start = start;
+    double start = clock_now(), round_start = start, now = start;
     bool waiting = true;
 
+    memset(asked, -1, sizeof asked);
     pthread_mutex_lock(&l->errand_lock);
     net_lock(l->port);
     l->errand++;
     for (int host = 0; host < l->team->host_count; host++) {
         l->hosts[host].answered = !has_member_on(ch, host);
         l->hosts[host].unformed = 0;
-        asked[host] = -1;
     }
-    for (double now = start; waiting && now - start < seconds; now = clock_now()) {
+    while (waiting && now - start < seconds) {
         bool impatient = now - round_start >= NEXT_RANK_SECONDS + (now - start) / 2;
         round_start = impatient ? now : round_start;
         waiting = false;
@@ -291,6 +291,7 @@ static void run_errand(liaison *l, errand_fn *send, const channel *ch, double se
         if (waiting && !net_poll(l->port))
             clock_sleep(fmin(20e-6 + (now - start) / 8, 5e-3));
         net_lock(l->port);
+        now = clock_now();
     }
     net_unlock(l->port);
     net_rest(l->port);

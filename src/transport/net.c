@@ -241,8 +241,10 @@ static int set_gate(net_port *port, int operation, bool open)
 void net_borrow(net_port *port)
 {
     net_lock(port);
-    if (port->borrowers++ == 0)
-        set_gate(port, EPOLL_CTL_MOD, port->armed = false);
+    if (port->borrowers++ == 0) {
+        port->armed = false;
+        set_gate(port, EPOLL_CTL_MOD, false);
+    }
     net_unlock(port);
 }
 

@@ -57,13 +57,13 @@ tutti_status net_meet(net_port *port, uint64_t key, int self, int size, const ne
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent);
 
 /* Whether anything has come from the peer. Needs the lock. */
-bool net_has_heard(net_port *port, int peer);
+bool net_has_heard(net_port *port, int number);
 
 /* Whether a message to the peer has yet to leave. */
-bool net_is_behind(net_port *port, int peer);
+bool net_is_behind(net_port *port, int number);
 
 /* Gives the peer up, as if its connection had failed, which ends the sends to it that are under way. */
-void net_drop(net_port *port, int peer);
+void net_drop(net_port *port, int number);
 
 /* Handles what has come, and returns whether anything happened. The port's thread then keeps out of the way
  * for some milliseconds, so that the caller pays for no wake-up; net_rest ends that at once. */

@@ -27,12 +27,12 @@ bool net_poll(net_port *port)
     return false;
 }
 
-bool net_has_heard(net_port *port, int peer)
+bool net_has_heard(net_port *port, int number)
 {
     return false;
 }
 
-bool net_is_behind(net_port *port, int peer)
+bool net_is_behind(net_port *port, int number)
 {
     return false;
 }
@@ -45,7 +45,7 @@ bool net_is_interrupted(void)
 /* clang-format off */
 void net_claim(net_port *port) {}
 void net_send(net_port *port, const net_message *message, _Atomic uint32_t *unsent) {}
-void net_drop(net_port *port, int peer) {}
+void net_drop(net_port *port, int number) {}
 void net_rest(net_port *port) {}
 void net_borrow(net_port *port) {}
 void net_give_back(net_port *port) {}
