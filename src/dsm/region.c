@@ -9,6 +9,11 @@
 #include "dsm/wait.h"
 #include "dsm/warden.h"
 
+/* ThreadSanitizer's, and null without it. */
+__attribute__((weak, visibility("default"))) void AnnotateBenignRaceSized(const char *file, int line,
+                                                                          const volatile void *start,
+                                                                          size_t bytes, const char *reason);
+
 unsigned page_shift;
 
 __attribute__((constructor)) static void note_page_size(void)
@@ -45,6 +50,9 @@ static tutti_status publish(const region *draft, extent *e, region **made)
     r->start = r->extent.front;
     r->mapping = (guard_span){.start = r->start, .bytes = r->extent.front_bytes};
     r->alias = r->extent.whole;
+    if (AnnotateBenignRaceSized)
+        AnnotateBenignRaceSized(__FILE__, __LINE__, r->alias, r->mapping.bytes,
+                                "whole pages are copied while their other bytes change");
     r->shared = (region_shared *)(r->alias + r->mapping.bytes);
     r->stamps = (uint64_t *)(r->shared + 1);
     r->entries = (page_entry *)(r->stamps + r->pages);
