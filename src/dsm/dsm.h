@@ -17,10 +17,10 @@
 #include "comm/comm.h"
 #include "tutti/dsm.h"
 
-#define DSM_COUNTER_LIST(X)                                                                      \
-    X(faults)                                                                                    \
-    X(misses) X(bytes_fetched) X(bytes_written) X(invalidations) X(evictions) X(bytes_to_device) \
-        X(bytes_from_device)
+#define DSM_COUNTER_LIST(X) \
+    X(faults)               \
+    X(misses)               \
+    X(bytes_fetched) X(bytes_written) X(invalidations) X(evictions) X(bytes_to_device) X(bytes_from_device)
 
 typedef struct {
 #define X(name) _Atomic uint64_t name;

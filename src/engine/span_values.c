@@ -83,7 +83,8 @@ static void trace_transfer(const tracer *t, uint32_t number)
     const plan_step *step = &t->plan->steps[number];
     const plan_slice *to = &t->plan->operands[step->first_operand];
     uint32_t cell = cell_of(&t->cells, *to);
-    uint32_t value = step->kind == STEP_COPY ? held_by(t, read_slice(t, to[1]), step->rank) : add_sum(t, step);
+    uint32_t value =
+        step->kind == STEP_COPY ? held_by(t, read_slice(t, to[1]), step->rank) : add_sum(t, step);
 
     t->contents[cell] = value;
     if (to->buffer != PLAN_OUTPUT || t->last_writers[cell] != number)

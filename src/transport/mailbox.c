@@ -20,7 +20,8 @@ mailbox *mailbox_create(team *t, const envelope *channel_envelope)
 
     if (!box)
         return NULL;
-    *box = (mailbox){.team = t, .port = courier_port(t->courier), .envelope = *channel_envelope, .size = size};
+    *box =
+        (mailbox){.team = t, .port = courier_port(t->courier), .envelope = *channel_envelope, .size = size};
     for (int member = 0; member < size; member++)
         box->members[member].end = &box->members[member].first;
     return box;
@@ -105,8 +106,8 @@ static void post(mailbox *box, int member, label *l, const void *data, size_t by
 
     l->used = box->members[member].told = box->members[member].used;
     l->used_call = box->used_call;
-    net_send(box->port, &(net_message){box->team->shared->members[rank].facts.seat, l, data, sizeof *l, bytes},
-             unsent);
+    net_send(box->port,
+             &(net_message){box->team->shared->members[rank].facts.seat, l, data, sizeof *l, bytes}, unsent);
 }
 
 static size_t charge(const mailbox *box, size_t bytes)

@@ -149,6 +149,7 @@ static void configure(ucp_config_t *config, const char *interface)
         prefer(config, "", "NET_DEVICES", words);
     /* Hosts that could share memory after all are emulated, and only host memory is ever passed. */
     prefer(config, "", "TLS", "^sm,self,cuda,rocm");
+    prefer(config, "", "WARN_INVALID_CONFIG", "n");
     /* Over TCP a message then leaves in one system call, and is handled where it arrives. */
     if (!rdma)
         prefer(config, "", "RNDV_THRESH", "inf");

@@ -41,7 +41,9 @@ class Nccl(Case):
         self.assertEqual(found["detail"], "version 2.28.9")
 
     def test_loads_none_beside_a_preloaded_drop_in(self) -> None:
-        found = nccl(NCCL_HOME=str(self.real), LD_PRELOAD=self.drop_in, ASAN_OPTIONS="verify_asan_link_order=0")
+        found = nccl(
+            NCCL_HOME=str(self.real), LD_PRELOAD=self.drop_in, ASAN_OPTIONS="verify_asan_link_order=0"
+        )
         self.assertIn("Tutti's own drop-in", str(found["reason"]))
 
 
