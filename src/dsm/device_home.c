@@ -5,6 +5,7 @@
 #include "device/device.h"
 #include "dsm/cache.h"
 #include "dsm/diff.h"
+#include "dsm/hold.h"
 #include "dsm/link.h"
 #include "dsm/notice.h"
 #include "dsm/order.h"
@@ -142,8 +143,15 @@ static void end_writes(void *argument, bool sound)
 
 tutti_status device_home_end_writes(tutti_dsm *dsm, device_home *home, page_run run, tutti_stream *stream)
 {
-    if (!stream)
-        TRY(stream_drain(home->device, NULL));
+    bool waits = !stream;
+
+    /* A held page stays readable until it is refreshed, which no stream can do. */
+    if (stream)
+        TRY(hold_find(dsm, home->region, run, false, &waits));
+    if (waits) {
+        TRY(stream_drain(stream ? stream->device : home->device, stream));
+        stream = NULL;
+    }
     ending *e = malloc(sizeof *e);
     if (!e)
         return error_no_memory("a view");

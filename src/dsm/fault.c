@@ -123,7 +123,8 @@ static tutti_status serve_page(tutti_dsm *dsm, region *r, size_t page, streak *s
             bool missed = !(page_flags(&r->entries[page]) & PAGE_VALID);
             if (s->writes)
                 TRY(cache_make_room(dsm, window));
-            if (missed || s->pages >= LEAST_AHEAD)
+            /* After a failure there is no reading ahead, but what is here can still be read. */
+            if (missed || (s->pages >= LEAST_AHEAD && !team_status(dsm->team)))
                 TRY(cache_request(dsm, r, (page_run){page, page + size_max(window, size_min(ahead, most))}));
             /* A home on this host has answered by now, but it was a miss all the same. */
             if (missed && (page_flags(&r->entries[page]) & PAGE_VALID))

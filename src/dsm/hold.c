@@ -5,6 +5,7 @@
 #include "dsm/cache.h"
 #include "dsm/fault.h"
 #include "dsm/order.h"
+#include "dsm/view.h"
 #include "dsm/wait.h"
 #include "dsm/warden.h"
 
@@ -148,6 +149,36 @@ void hold_end(hold *h, tutti_stream *stream)
     error_restore(&callers);
 }
 
+void holds_sort(hold **first, hold **second)
+{
+    hold *h = *first;
+
+    if (h && h->run.end > (*second)->run.end) {
+        *first = *second;
+        *second = h;
+    }
+}
+
+tutti_status hold_find(tutti_dsm *dsm, const region *r, page_run run, bool writes, bool *found)
+{
+    *found = false;
+    TRY(pages_lock(dsm));
+    for (size_t page = run.first; page < run.end && shared_of(dsm)->held && !*found; page++)
+        *found = writes ? r->entries[page].write_holds : r->entries[page].holds;
+    pages_unlock(dsm);
+    return TUTTI_OK;
+}
+
+/* Needs a member. The pages are fetched now, so work that is queued for a device home must have run. The
+ * calling thread may be any of the process's ranks'. */
+static tutti_status hold_behind_views(tutti_dsm *dsm, region *r, const void *address, size_t bytes,
+                                      hold_kind kind, hold **taken)
+{
+    for (tutti_dsm *member = r->node->members; member && r->layout.on_device; member = member->next_member)
+        TRY(views_await_in_place(member, address, bytes));
+    return hold_take(dsm, r, pages_of(r, address, bytes), kind, taken);
+}
+
 tutti_status hold_for_keeper(range_keeper *keeper, const void *address, size_t bytes, bool writes,
                              range_hold **taken)
 {
@@ -155,9 +186,8 @@ tutti_status hold_for_keeper(range_keeper *keeper, const void *address, size_t b
     tutti_dsm *dsm = member_take(r->node, pthread_self());
     registry_entry *queued = registry_pin(r->start);
     hold *h = NULL;
-    tutti_status status =
-        dsm ? hold_take(dsm, r, pages_of(r, address, bytes), writes ? HOLD_WRITE : HOLD_READ, &h)
-            : error_set(TUTTI_ERR_ARGUMENT, "its shared memory is being destroyed");
+    tutti_status status = dsm ? hold_behind_views(dsm, r, address, bytes, writes ? HOLD_WRITE : HOLD_READ, &h)
+                              : error_set(TUTTI_ERR_ARGUMENT, "its shared memory is being destroyed");
 
     member_release(r->node);
     if (!h) {

@@ -21,6 +21,12 @@ tutti_status hold_take(tutti_dsm *dsm, region *r, page_run run, hold_kind kind, 
 void hold_end(hold *h, tutti_stream *stream);
 void hold_end_in_step(hold *h);
 
+/* For holds that start at one page, or are both null. Leaves the shorter in `first`. */
+void holds_sort(hold **first, hold **second);
+
+/* Whether anyone on the host holds one of these pages; with `writes`, for HOLD_WRITE. */
+tutti_status hold_find(tutti_dsm *dsm, const region *r, page_run run, bool writes, bool *found);
+
 /* A region's range_keeper. */
 tutti_status hold_for_keeper(range_keeper *keeper, const void *address, size_t bytes, bool writes,
                              range_hold **taken);

@@ -82,14 +82,14 @@ static void free_view(dsm_view *v)
 
 /* Gives, with a reference, the fence of a closed view that has yet to write what `v` will see; or null. Two
  * views of the same memory on a device need nothing but the order of their streams. */
-static fence *find_earlier_writer(tutti_dsm *dsm, const dsm_view *v)
+static fence *find_earlier_writer(tutti_dsm *dsm, const dsm_view *v, bool only_in_place)
 {
     fence *found = NULL;
 
     pthread_mutex_lock(&dsm->lock);
     for (const dsm_view *c = dsm->closed_views; c && !found; c = c->next) {
         bool same_memory = (v->in_place && c->in_place) || (v->mirror && c->mirror == v->mirror);
-        if (c->access != TUTTI_READ && !same_memory &&
+        if (c->access != TUTTI_READ && !same_memory && (c->in_place || !only_in_place) &&
             ranges_overlap(c->address, c->bytes, v->address, v->bytes) && !fence_passed(c->fence))
             fence_retain(found = c->fence);
     }
@@ -98,20 +98,45 @@ static fence *find_earlier_writer(tutti_dsm *dsm, const dsm_view *v)
 }
 
 /* Moving pages between a device home and the host's cache takes calls that no stream can make. */
-static tutti_status await_earlier_writers(tutti_dsm *dsm, const dsm_view *v)
+static tutti_status await_writers(tutti_dsm *dsm, const dsm_view *v, bool only_in_place)
 {
     tutti_status status = TUTTI_OK;
 
-    for (fence *f; !status && v->allocation->home && (f = find_earlier_writer(dsm, v)); fence_release(f))
+    for (fence *f; !status && (f = find_earlier_writer(dsm, v, only_in_place)); fence_release(f))
         status = fence_wait(f, NULL);
     return status;
+}
+
+static tutti_status await_earlier_writers(tutti_dsm *dsm, const dsm_view *v)
+{
+    return v->allocation->home ? await_writers(dsm, v, false) : TUTTI_OK;
+}
+
+tutti_status views_await_in_place(tutti_dsm *dsm, const void *address, size_t bytes)
+{
+    return await_writers(dsm, &(dsm_view){.address = (char *)address, .bytes = bytes}, true);
+}
+
+/* The same goes for queued work that writes through the addresses, and so into the cache. */
+static tutti_status await_cached_writes(tutti_dsm *dsm, const dsm_view *v, tutti_stream *stream)
+{
+    const region *r = v->allocation->region;
+    bool queued = stream && stream->follows_host;
+
+    if (!v->allocation->home)
+        return TUTTI_OK;
+    if (!queued && r->write_holds)
+        TRY(hold_find(dsm, r, pages_of_view(v), true, &queued));
+    if (queued && stream)
+        stream->follows_host = false;
+    return queued ? stream_drain(v->device, stream) : TUTTI_OK;
 }
 
 /* Whether work that is queued before the view may yet write its pages. */
 static bool may_be_written(tutti_dsm *dsm, const dsm_view *v, const tutti_stream *stream)
 {
     const region *r = v->allocation->region;
-    fence *writer = find_earlier_writer(dsm, v);
+    fence *writer = find_earlier_writer(dsm, v, false);
     bool found = writer || stream->follows_host || r->write_holds || registry_is_pinned(r->start);
 
     fence_release(writer);
@@ -163,6 +188,7 @@ static tutti_status open_on_device(tutti_dsm *dsm, dsm_view *v, tutti_stream *st
                   home_of(r, need.run.first) == dsm->rank &&
                   (dsm->size == 1 || need.run.end <= block_end(r, need.run.first));
     TRY(await_earlier_writers(dsm, v));
+    TRY(await_cached_writes(dsm, v, stream));
     if (v->in_place) {
         TRY(release_if_dirty(dsm, r, need.run));
         if (v->access != TUTTI_READ)
@@ -269,7 +295,8 @@ static tutti_status fail_all_ranks(tutti_dsm *dsm, tutti_status status)
     return error_restore(&failure);
 }
 
-/* Overlapping READ views may have the same pointer; the latest is closed first. */
+/* Overlapping READ views may have the same pointer; the latest is closed first. The caller may mean another,
+ * so the longer holds stay. */
 static dsm_view *claim(tutti_dsm *dsm, const void *pointer)
 {
     pthread_mutex_lock(&dsm->lock);
@@ -278,6 +305,10 @@ static dsm_view *claim(tutti_dsm *dsm, const void *pointer)
         v = v->next;
     if (v)
         v->pointer = NULL;
+    for (dsm_view *other = v; other; other = other->next) {
+        if (other->pointer == pointer)
+            holds_sort(&v->hold, &other->hold);
+    }
     pthread_mutex_unlock(&dsm->lock);
     return v;
 }

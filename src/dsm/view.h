@@ -7,6 +7,9 @@
 /* Needs the rank's lock. */
 size_t views_count_within(const tutti_dsm *dsm, const allocation *a);
 
+/* Waits for the closed views that have yet to write these bytes in a device's own home. */
+tutti_status views_await_in_place(tutti_dsm *dsm, const void *address, size_t bytes);
+
 tutti_status views_await_closed(tutti_dsm *dsm);
 
 /* Waits for the views that were closed on streams. If one was not published, the communicator is aborted, so

@@ -285,4 +285,5 @@ void use_device_homes(rank_state *self)
     check(memcmp(seen, "ab", 2) == 0 && strcmp(other, "ab") == 0 && strcmp(own, "ab") == 0);
     check(view_moves(self, address, 2 * MIB, TUTTI_READ) == MIB);
     tutti_stream_destroy(stream);
+    keep_order_at_device_homes(self);
 }

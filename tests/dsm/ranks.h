@@ -28,6 +28,9 @@ uint64_t view_moves(rank_state *self, const void *address, size_t bytes, tutti_a
 void reuse_device_copies(rank_state *self);
 void use_device_homes(rank_state *self);
 
+/* A part of the latter. */
+void keep_order_at_device_homes(rank_state *self);
+
 /* How much memory the job's arena holds. */
 size_t resident_bytes(const rank_state *self);
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "dsm/dsm.h"
+#include "dsm/link.h"
 #include "dsm/ranks.h"
 
 static sigjmp_buf escape;
@@ -57,6 +57,9 @@ static void lose_the_home(rank_state *self)
         check_ok(tutti_dsm_lock(self->dsm, 3));
     }
     check_ok(tutti_dsm_barrier(self->dsm));
+    /* Once these have come, they are still to be mapped. */
+    check_ok(tutti_dsm_prefetch(self->dsm, memory, MIB / 4));
+    check_ok(link_await_fetches(self->dsm));
     check(memory[0] == 7);
     job_barrier();
     if (self->rank == 0) {
@@ -85,7 +88,8 @@ static void lose_the_home(rank_state *self)
         check_fails(tutti_dsm_view_open(self->dsm, memory, MIB, TUTTI_READ, self->device, NULL, &view),
                     TUTTI_ERR_PEER_LOST, "rank 0");
     }
-    check(memory[0] == 7);
+    for (size_t at = 0; at < MIB / 4; at += KIB)
+        check(signal_of_load(memory + at) == 0 && memory[at] == 7);
     give_up(self, TUTTI_ERR_PEER_LOST);
 }
 

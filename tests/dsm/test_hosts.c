@@ -112,12 +112,33 @@ static void be_a_buffer(rank_state *self)
     check_ok(tutti_dsm_free(self->dsm, both));
 }
 
+/* Both views are the same pointer, and the one that is meant to stay must still be kept up to date. */
+static void close_the_shorter_view(rank_state *self)
+{
+    size_t page = (size_t)getpagesize();
+    char *memory = alloc_at(self, 2 * page, 0), got = 0;
+    void *shorter, *longer;
+    int ends[2];
+
+    check_ok(tutti_dsm_view_open(self->dsm, memory, 1, TUTTI_READ, device_cpu(), NULL, &shorter));
+    check_ok(tutti_dsm_view_open(self->dsm, memory, page + 1, TUTTI_READ, device_cpu(), NULL, &longer));
+    check_ok(tutti_dsm_view_close(self->dsm, shorter, NULL));
+    if (self->rank == 0)
+        memory[page + 1] = 1;
+    check_ok(tutti_dsm_barrier(self->dsm));
+    check(pipe(ends) == 0 && write(ends[1], (char *)longer + page, 1) == 1 && read(ends[0], &got, 1) == 1);
+    close(ends[0]);
+    close(ends[1]);
+    check_ok(tutti_dsm_view_close(self->dsm, longer, NULL));
+}
+
 static void use_two_hosts(rank_state *self)
 {
     move_only_changes(self);
     touch_a_mebibyte_of_64_gibibytes(self);
     serve_while_computing(self);
     be_a_buffer(self);
+    close_the_shorter_view(self);
     reuse_device_copies(self);
 }
 
