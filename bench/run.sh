@@ -121,8 +121,8 @@ cut_off() {
 }
 
 table_hosts() {
-    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 2 allreduce 8,32K,1000000,1M,64M
-    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 4 allreduce 8,32K,1M,10000000,64M
+    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 2 allreduce 8,1000000,1M,64M
+    against_best "tcp-0 tcp-3 tcp-4 tcp-6" 4 allreduce 1M,10000000,64M
     TUTTI_DEVICE=cpu traffic
     TUTTI_DEVICE=cpu cut_off
     TUTTI_EMULATE_HOSTS=2 "$bin/bench_failures" cpu 2

@@ -11,6 +11,9 @@
 /* What a peer may send ahead: enough for a fast link's round trip. */
 #define MOST_CREDIT (4 * MIB)
 #define LEAST_CREDIT (16 * KIB)
+
+/* Where ranks share CPUs, other ranks' levels fill a round's gaps, and all their frames share one cache. */
+enum { CROWDED_FRAMES = 2 };
 #define LEAST_STAGING (64 * KIB)
 
 tutti_status span_engine_open(span_engine *engine, channel *ch, tutti_device *device, size_t scratch_bytes,
@@ -22,6 +25,7 @@ tutti_status span_engine_open(span_engine *engine, channel *ch, tutti_device *de
 
     *engine =
         (span_engine){.channel = ch, .device = device, .bounce_bytes = stages ? staging / SPAN_DEPTH : 0};
+    engine->frames = ch->team->crowded && !stages ? CROWDED_FRAMES : SPAN_DEPTH;
     TRY(liaison_mailbox(ch, &engine->box));
     net_lock(engine->box->port);
     engine->box->credit = size_max(LEAST_CREDIT, size_min(MOST_CREDIT, share));
@@ -98,7 +102,9 @@ tutti_status span_engine_start(span_engine *engine, const span_program *program,
     engine->status = TUTTI_OK;
     engine->staged = r->on_device[PLAN_INPUT] || r->on_device[PLAN_OUTPUT];
     /* More rounds than it takes to keep every level busy only push the data out of the caches. */
-    engine->depth = engine->staged ? SPAN_DEPTH : size_min(SPAN_DEPTH, size_max(2, program->hops));
+    engine->depth = engine->staged                     ? SPAN_DEPTH
+                    : engine->frames == CROWDED_FRAMES ? 1
+                                                       : size_min(SPAN_DEPTH, size_max(2, program->hops));
     engine->streaming = request_output_streams(r, ch, longest);
     request_cut_rounds(r, longest, program->pieces, longest_piece(engine, program, r), &engine->round_count,
                        &engine->piece);
@@ -125,7 +131,7 @@ static _Atomic uint64_t *flag_of(const span_engine *e, size_t round, const plan_
     const channel *ch = e->channel;
 
     return (_Atomic uint64_t *)(ch->scratch + (size_t)slot->rank * ch->scratch_bytes +
-                                (e->rounds + round) % SPAN_DEPTH * (ch->scratch_bytes / SPAN_DEPTH) +
+                                (e->rounds + round) % e->frames * (ch->scratch_bytes / SPAN_DEPTH) +
                                 slot->index * e->slot_bytes);
 }
 
@@ -323,13 +329,13 @@ static bool frame_free(span_engine *e, size_t round)
     const channel *ch = e->channel;
     uint64_t number = e->rounds + round + 1, least = UINT64_MAX;
 
-    if (!e->program->uses_slots || number <= SPAN_DEPTH || e->peers_rounds >= number - SPAN_DEPTH)
+    if (!e->program->uses_slots || number <= e->frames || e->peers_rounds >= number - e->frames)
         return true;
     for (int member = 0; member < ch->size; member++) {
         if (member == ch->self || team_is_remote(ch->team, channel_rank(ch, member)))
             continue;
         least = size_min(least, atomic_load_explicit(&ch->ends[member].rounds, memory_order_acquire));
-        if (least < number - SPAN_DEPTH)
+        if (least < number - e->frames)
             return block(e, round, member, false);
     }
     e->peers_rounds = least;

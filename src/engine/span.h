@@ -8,7 +8,7 @@
 #include "engine/span_program.h"
 #include "transport/mailbox.h"
 
-enum { SPAN_DEPTH = 4 }; /* rounds under way, and frames of scratch */
+enum { SPAN_DEPTH = 4 }; /* the most rounds under way, and frames of scratch */
 
 typedef enum { ROUND_STAGING_IN, ROUND_RUNNING, ROUND_STAGING_OUT, ROUND_SENDING } round_phase;
 
@@ -25,6 +25,7 @@ typedef struct {
     mailbox *box;
     tutti_device *device;
     size_t bounce_bytes;   /* for each round; 0 if no member has a device */
+    size_t frames;         /* that it takes turns with */
     uint64_t rounds;       /* that this member finished before the running call */
     uint64_t peers_rounds; /* that the other members of this host are known to have finished */
     span_round under_way[SPAN_DEPTH];
