@@ -296,7 +296,7 @@ static tutti_status select_plan(route *r, const selection_policy *policy, const 
 tutti_status route_start_talk(route *r, const request *talk)
 {
     uint64_t salt = hash_mix(0, ++r->talks);
-    int number;
+    int number = 0;
 
     TRY(select_plan(r, &automatic, talk, &number));
     if (r->span)

@@ -119,8 +119,11 @@ bool fence_passed(fence *point)
 
     if (!point || point->passed)
         return true;
-    if (is_opencl(point->mark.device))
-        return point->passed = event_is_complete(point->mark.native);
+    if (is_opencl(point->mark.device)) {
+        bool complete = event_is_complete(point->mark.native);
+        point->passed = complete;
+        return complete;
+    }
     if (!is_card(point->mark.device))
         return false;
     if (card_enter(point->mark.device, &pushed) == DRIVER_OK &&

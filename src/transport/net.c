@@ -472,7 +472,7 @@ tutti_status net_meet(net_port *port, uint64_t key, int self, int size, const ne
 
     for (int i = 0; i < size; i++)
         bytes += size_min(addresses[i].length, NET_ADDRESS_BYTES);
-    peer *peers = malloc(bytes);
+    peer *peers = calloc(1, bytes);
     if (!peers)
         return error_no_memory("the ranks' addresses");
     char *room = (char *)(peers + size);
