@@ -30,14 +30,16 @@ if [ "$1" = --format ]; then
     exit
 fi
 
-# Only the files that this machine compiles have flags.
+# Only the files that this machine compiles have flags. With its own limit of 225,000 states a function, the static
+# analyser takes a quarter of an hour on two cores.
 tidy() {
-    local file
+    local file limit=(-Xclang -analyzer-config -Xclang "max-nodes=${ANALYSER_STATES:-30000}")
     for file in "${c_files[@]}"; do
         if [[ $file == *.c ]] && grep -qF "/$file\"" "$build/compile_commands.json"; then
             echo "$file"
         fi
-    done | xargs -P "${JOBS:-1}" -n 4 clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics
+    done | xargs -P "${JOBS:-1}" -n 4 clang-tidy --quiet -p "$build" --extra-arg=-fno-caret-diagnostics \
+        "${limit[@]/#/--extra-arg=}"
 }
 
 failed=()
