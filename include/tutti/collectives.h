@@ -85,6 +85,12 @@ TUTTI_API tutti_status tutti_send(const void *send, size_t count, tutti_dtype dt
 TUTTI_API tutti_status tutti_recv(void *recv, size_t count, tutti_dtype dtype, int peer, tutti_comm *comm,
                                   tutti_stream *stream);
 
+/* For a layer over Tutti that finds a fault in its own caller's arguments: takes the turn of the call `name`
+ * ("allreduce", "gatherv", "send", "comm_split" and so on) and refuses it for `reason`, as Tutti refuses a
+ * bad argument. So the other ranks learn why, and never wait for it. `peer` is for a send or recv. */
+TUTTI_API tutti_status tutti_refuse(const char *name, const char *reason, int peer, tutti_comm *comm,
+                                    tutti_stream *stream);
+
 /* Between begin and end, this thread's calls are only noted. The outermost end starts them all together, so
  * their order can't deadlock, and returns the first failure. No call of a group may use another's result.
  * Groups may span communicators and streams, which must live until the end. */

@@ -64,6 +64,16 @@ TUTTI_API tutti_status tutti_comm_shrink(tutti_comm *comm, tutti_comm **survivor
  * thread that is woken may do at once. */
 TUTTI_API void tutti_comm_abort(tutti_comm *comm);
 
+/* Returns nonzero to end the wait, and goes on doing so until the call has returned. Of Tutti's functions it
+ * may call only tutti_comm_abort and tutti_comm_query. */
+typedef int (*tutti_interrupt_fn)(void *context);
+
+/* Lets this thread's waits for other ranks be interrupted, or with null no longer. A wait that has stalled
+ * for 20 ms asks the function, on this thread, and again every 20 to 100 ms. An interrupted call fails its
+ * communicator or shared memory on every rank, with TUTTI_ERR_ABORTED. An interrupted wait for a stream, or
+ * tutti_comm_destroy, does that to every stalled call on this process's streams, and ends as usual. */
+TUTTI_API void tutti_set_interrupt(tutti_interrupt_fn wanted, void *context);
+
 /* The failure that ended this communicator, or TUTTI_OK. Never waits. */
 TUTTI_API tutti_status tutti_comm_query(tutti_comm *comm);
 

@@ -66,6 +66,10 @@ TUTTI_API tutti_status tutti_dsm_alloc(tutti_dsm *dsm, size_t bytes, const tutti
  * and returns it to the system. Refused while any rank has a view of it open. */
 TUTTI_API tutti_status tutti_dsm_free(tutti_dsm *dsm, void *address);
 
+/* For languages in which a pointer can outlive its memory. When the allocation that holds `address` is freed,
+ * this process keeps its addresses, as private pages of zeros. It must later munmap them, once. */
+TUTTI_API tutti_status tutti_dsm_keep_addresses(tutti_dsm *dsm, const void *address);
+
 /* The rank that is home to `address`. Unless it is null, `bytes` gets the length from there to the end of
  * that block. */
 TUTTI_API tutti_status tutti_dsm_home(tutti_dsm *dsm, const void *address, int *rank, size_t *bytes);

@@ -1,4 +1,6 @@
 /* The public calls. Each only names its arguments. */
+#include <string.h>
+
 #include "comm/arguments.h"
 
 /* A refusal is published in its turn, which on a CPU stream comes later; its caller is told at once. */
@@ -99,11 +101,9 @@ static tutti_status unequal(collective kind, const void *send, void *recv,
     return submit(&c);
 }
 
-static tutti_status transfer(bool sending, const void *send, void *recv, size_t count, tutti_dtype dtype,
-                             int peer, tutti_comm *comm, tutti_stream *stream)
+static inline tutti_status find_pair(bool sending, int peer, tutti_comm *comm, route **pair)
 {
     const char *name = sending ? "send" : "recv";
-    call c;
 
     if (!comm)
         return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name));
@@ -115,7 +115,15 @@ static tutti_status transfer(bool sending, const void *send, void *recv, size_t 
             TUTTI_ERR_ARGUMENT,
             "%s on \"%s\": rank %d is its own peer, which needs a group around the send and the recv", name,
             comm->team->terms.name, peer));
-    TRY(route_for_pair(comm, peer, sending, &c.route));
+    return route_for_pair(comm, peer, sending, pair);
+}
+
+static tutti_status transfer(bool sending, const void *send, void *recv, size_t count, tutti_dtype dtype,
+                             int peer, tutti_comm *comm, tutti_stream *stream)
+{
+    call c;
+
+    TRY(find_pair(sending, peer, comm, &c.route));
     describe(&c, COLLECTIVE_SEND, send, recv, count, dtype, TUTTI_SUM, 0, stream);
     return submit(&c);
 }
@@ -131,6 +139,49 @@ tutti_status call_gather_for_split(tutti_comm *comm, tutti_status refusal, const
     describe(&c, COLLECTIVE_ALLGATHER, send, recv, bytes, TUTTI_U8, TUTTI_SUM, 0, NULL);
     c.request.variant = VARIANT_SPLIT;
     return refusal ? submit_refused(&c, refusal) : submit(&c);
+}
+
+/* Finds the call that fingerprint_name gives this name. */
+static bool find_named(const char *name, fingerprint *key)
+{
+    for (collective kind = 0; kind < COLLECTIVE_COUNT; kind++) {
+        const collective_info *info = &collective_table[kind];
+        bool has_unequal_form = blocks_per_rank(info->input) || blocks_per_rank(info->output);
+        for (call_variant variant = VARIANT_PLAIN; variant <= VARIANT_UNEQUAL * has_unequal_form; variant++) {
+            char words[32];
+            text known = text_start(words, sizeof words);
+            *key = (fingerprint){.kind = fingerprint_put(FIELD_COLLECTIVE, kind) |
+                                         fingerprint_put(FIELD_VARIANT, variant)};
+            fingerprint_name(*key, false, &known);
+            if (!strcmp(name, words))
+                return true;
+        }
+    }
+    return false;
+}
+
+tutti_status tutti_refuse(const char *name, const char *reason, int peer, tutti_comm *comm,
+                          tutti_stream *stream)
+{
+    call c = {0};
+
+    if (!name || !reason || !comm)
+        return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "tutti_refuse: the %s is null",
+                                              !name     ? "name"
+                                              : !reason ? "reason"
+                                                        : "communicator"));
+    if (!strcmp(name, "comm_split"))
+        return call_gather_for_split(comm, error_set(TUTTI_ERR_ARGUMENT, "%s", reason), NULL, NULL, 0);
+    bool receiving = !strcmp(name, "recv");
+    if (!find_named(receiving ? "send" : name, &c.key))
+        return call_refuse_outright(
+            error_set(TUTTI_ERR_ARGUMENT, "tutti_refuse: no call is named \"%s\"", name));
+    collective kind = (collective)fingerprint_get(c.key, FIELD_COLLECTIVE);
+    c.route = comm->collectives;
+    if (kind == COLLECTIVE_SEND)
+        TRY(find_pair(!receiving, peer, comm, &c.route));
+    describe(&c, kind, NULL, NULL, 0, TUTTI_U8, TUTTI_SUM, 0, stream);
+    return submit_refused(&c, error_set(TUTTI_ERR_ARGUMENT, "%s", reason));
 }
 
 tutti_status tutti_allreduce(const void *send, void *recv, size_t count, tutti_dtype dtype, tutti_op op,

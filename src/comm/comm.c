@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "algorithm/custom.h"
+#include "base/interrupt.h"
 #include "base/settings.h"
 #include "comm/call.h"
 #include "comm/engines.h"
@@ -155,6 +156,17 @@ static void compare_last_calls(route *r)
         mismatch_find(&r->channel);
 }
 
+static void await_queued(tutti_comm *comm)
+{
+    interrupt_watch watch = {0};
+
+    while (comm->queued) {
+        interrupt_watch_queued(&watch);
+        clock_sleep(clock_now() - watch.since < 10e-3 ? 100e-6 : 10e-3);
+    }
+    interrupt_watch_end(&watch);
+}
+
 tutti_status tutti_comm_destroy(tutti_comm *comm)
 {
     saved_error unreported = {0};
@@ -163,8 +175,7 @@ tutti_status tutti_comm_destroy(tutti_comm *comm)
     if (!comm || comm->team->inherited)
         return TUTTI_OK;
     call_group_forget(comm);
-    for (double start = clock_now(); comm->queued;)
-        clock_sleep(clock_now() - start < 10e-3 ? 100e-6 : 10e-3);
+    await_queued(comm);
     for_each_route(comm, route_drain);
     if (!comm->team->failure_seen) {
         for_each_route(comm, compare_last_calls);

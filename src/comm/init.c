@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "base/settings.h"
 #include "comm/assembly.h"
@@ -140,6 +141,9 @@ static tutti_status await_id(const candidate *self, const bulletin *board, const
         if (*notice)
             break;
         double waited = clock_now() - start;
+        if (interrupt_asked(waited))
+            return error_set(TUTTI_ERR_ABORTED, "creating \"%s\": rank %d was interrupted", terms->name,
+                             self->rank);
         error_describe("creating \"%s\" with %d ranks: after %.3g s, still waiting for rank 0", terms->name,
                        self->size, waited);
         if (waited >= terms->timeout)
@@ -147,7 +151,7 @@ static tutti_status await_id(const candidate *self, const bulletin *board, const
         if (waited >= terms->warn_after && !warned)
             log_write(LOG_WARN, "%s", tutti_last_error());
         warned = waited >= terms->warn_after;
-        clock_sleep(fmin(1e-3 + waited / 8, 0.25));
+        clock_sleep(fmin(1e-3 + waited / 8, 0.1));
     }
     for (size_t i = 0; i < sizeof id->bytes; i++)
         id->bytes[i] = (unsigned char)strtoul((char[]){notice[2 * i], notice[2 * i + 1], '\0'}, NULL, 16);

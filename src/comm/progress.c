@@ -2,6 +2,7 @@
  * wakes it asks why its calls are not moving. */
 #include <math.h>
 
+#include "base/interrupt.h"
 #include "comm/call.h"
 
 /* A spin takes from 10 to 50 ns. Where ranks share CPUs it is worth only about two context switches. */
@@ -75,6 +76,18 @@ static inline bool spin(const call *c, bool only_call, lull *l)
     return true;
 }
 
+static void interrupt(const call *calls, size_t count)
+{
+    for (const call *c = calls; c < calls + count; c++) {
+        char what[192];
+        text name = text_start(what, sizeof what);
+        if (c->state == CALL_ENDED)
+            continue;
+        channel_name_call_as(&c->route->channel, &c->key, c->ticket, &name);
+        team_interrupt(team_of(c), what);
+    }
+}
+
 /* Asks to be woken, and looks into each stall. The calls are then tried once more before the sleep. A failure
  * that this finds reaches them through their team. */
 static void arm(call *calls, size_t count, lull *l, double now)
@@ -129,6 +142,8 @@ static void rest(call *calls, size_t count, lull *l)
         sched_yield();
     else if (!l->armed)
         arm(calls, count, l, now);
+    else if (interrupt_asked(now - l->since))
+        interrupt(calls, count);
     else
         sleep_until_rung(calls, count, l, now);
 }

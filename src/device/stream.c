@@ -1,10 +1,12 @@
 /* Streams of any device, and the failures of their work. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/journal.h"
 #include "base/log.h"
 #include "device/backend.h"
 #include "device/cpu/cpu.h"
+#include "device/cpu/queue.h"
 #include "device/scratch.h"
 
 static stream_observer *observers;
@@ -146,11 +148,49 @@ tutti_status stream_poll(tutti_device *device, tutti_stream *stream, bool *idle)
     return device_stream_ops(device)->query(device, stream, idle);
 }
 
+/* A driver's own wait can't be left, so the stream is polled first. Sleeping for a small share of the time so
+ * far costs as small a share more. */
+static tutti_status poll_until_idle(tutti_stream *stream, interrupt_watch *watch)
+{
+    patience wait = {.seconds = 2e-3, .spins = device_cpu()->info.compute_units > 1 ? 100 : 0};
+    bool idle;
+
+    for (;;) {
+        TRY(stream_poll(stream->device, stream, &idle));
+        if (idle)
+            return TUTTI_OK;
+        if (patience_pause(&wait))
+            continue;
+        if (interrupt_watch_queued(watch))
+            return TUTTI_OK;
+        clock_sleep(fmin((clock_now() - watch->since) / 64, 5e-3));
+    }
+}
+
+static tutti_status drain_interruptibly(tutti_stream *stream)
+{
+    interrupt_watch watch = {0};
+    tutti_status status = TUTTI_OK;
+
+    if (stream->device->backend->streams)
+        status = poll_until_idle(stream, &watch);
+    else
+        queue_drain(stream->native, &watch);
+    if (status)
+        stream_fail(stream, status);
+    status = stream_drain(stream->device, stream);
+    interrupt_watch_end(&watch);
+    return status;
+}
+
 tutti_status tutti_stream_wait(tutti_stream *stream)
 {
     journal_wait(NULL, stream);
     /* Whatever was given a null stream has finished. */
-    return stream ? report(stream, stream_drain(stream->device, stream)) : TUTTI_OK;
+    if (!stream)
+        return TUTTI_OK;
+    return report(stream,
+                  interrupt_is_set() ? drain_interruptibly(stream) : stream_drain(stream->device, stream));
 }
 
 tutti_status tutti_stream_query(tutti_stream *stream, int *idle)

@@ -126,6 +126,7 @@ static tutti_status await_grant(tutti_dsm *dsm, uint64_t key, const key_claim *c
     double asked = 0;
     tutti_status status = TUTTI_OK;
 
+    w.interruptible = true;
     while (!status && (claim ? !claim->granted : t->outstanding)) {
         status = wait_pause(&w, (int)holder);
         if (status || !w.slept || w.inspected == asked)

@@ -209,6 +209,17 @@ bool has_pages_away(const region *r, page_run run)
     return false;
 }
 
+tutti_status tutti_dsm_keep_addresses(tutti_dsm *dsm, const void *address)
+{
+    region *r = NULL;
+    tutti_status status = dsm ? region_locate(dsm->node, address, 1, &r) : refuse_null("shared memory");
+
+    if (status)
+        return error_set(status, "tutti_dsm_keep_addresses of %p: %s", address, tutti_last_error());
+    arena_keep_addresses(r->start);
+    return TUTTI_OK;
+}
+
 static tutti_status find_home(tutti_dsm *dsm, const char *address, int *rank, size_t *bytes)
 {
     region *r;

@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/interrupt.h"
 #include "dsm/diff.h"
 #include "dsm/link.h"
 #include "dsm/notice.h"
@@ -144,8 +145,11 @@ tutti_status release(tutti_dsm *dsm)
     TRY(host_lock(dsm, &shared->flushing));
     size_t dirty = shared->lists[LIST_DIRTY].length;
     tutti_status status = team_status(dsm->team);
-    if (!status && dirty)
+    if (!status && dirty) {
+        interrupt_defer();
         status = flush(dsm, dirty);
+        interrupt_allow();
+    }
     host_unlock(&shared->flushing);
     return status;
 }

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/interrupt.h"
 #include "base/registry.h"
 #include "base/thread.h"
 #include "base/util.h"
@@ -44,8 +45,10 @@ static _Thread_local struct {
 static trap_result serve_aloud(const trap *fault)
 {
     char line[ERROR_TEXT_BYTES + 128];
-    trap_result result = server(fault);
 
+    interrupt_defer();
+    trap_result result = server(fault);
+    interrupt_allow();
     if (result != TRAP_FAILED)
         return result;
     int length =

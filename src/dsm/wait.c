@@ -3,6 +3,7 @@
 #include <errno.h>
 
 #include "base/hash.h"
+#include "base/interrupt.h"
 #include "dsm/link.h"
 
 enum { SPINS = 100 };
@@ -57,6 +58,7 @@ waiting wait_start(tutti_dsm *dsm, const char *what, bool polls)
 {
     return (waiting){.dsm = dsm,
                      .what = what,
+                     .interruptible = polls,
                      .polls = polls && link_has_port(dsm),
                      .stall.thread = (uintptr_t)pthread_self()};
 }
@@ -90,6 +92,8 @@ tutti_status wait_pause(waiting *w, int rank)
         w->stall.since = w->inspected = now;
     if (now - w->inspected >= INSPECT_SECONDS)
         TRY(inspect(w, rank, now));
+    if (w->interruptible && interrupt_asked(now - w->stall.since))
+        return team_interrupt(w->dsm->team, w->what);
     bool sleeps = now - w->stall.since >= YIELD_SECONDS;
     borrow_port(w, !sleeps);
     if (sleeps)

@@ -14,6 +14,7 @@ typedef struct {
     tutti_dsm *dsm;
     const char *what;
     bool polls, borrows; /* the rank's port */
+    bool interruptible;  /* at first, if it may poll */
     bool slept;          /* in the latest pause */
     unsigned spins;
     uint32_t bell;

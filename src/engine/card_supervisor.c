@@ -1,5 +1,6 @@
 /* Watches the calls that are left to the card, and after a failure releases the streams that wait for them.
  * It only reads and writes host memory. */
+#include "base/interrupt.h"
 #include "engine/card.h"
 
 #define TICK_SECONDS 50e-3
@@ -228,10 +229,15 @@ tutti_status card_supervise(card_engine *e)
 
 void card_engine_drain(card_engine *engine)
 {
+    interrupt_watch watch = {0};
+
     for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
-        for (double start = clock_now(); !card_slot_settled(engine, slot);)
+        for (double start = clock_now(); !card_slot_settled(engine, slot);) {
+            interrupt_watch_queued(&watch);
             clock_sleep(clock_now() - start < 10e-3 ? 200e-6 : TICK_SECONDS);
+        }
     }
+    interrupt_watch_end(&watch);
 }
 
 void card_unsupervise(card_engine *e)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "base/error.h"
+#include "base/log.h"
 
 /* An agreed word holds a generation above an offset in units of ARENA_ALIGNMENT. */
 enum { OFFSET_BITS = 36 };
@@ -20,6 +21,7 @@ typedef struct mapping {
     size_t bytes;
     void *address;
     int references;
+    bool kept;
     struct mapping *next;
 } mapping;
 
@@ -232,9 +234,21 @@ void arena_unmap(void *mapped)
     mapping *m = *link;
     if (m && --m->references == 0) {
         *link = m->next;
-        munmap(m->address, m->bytes);
+        if (!m->kept)
+            munmap(m->address, m->bytes);
+        else if (mmap(m->address, m->bytes, PROT_READ | PROT_WRITE,
+                      MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0) == MAP_FAILED)
+            log_write(LOG_WARN, "can't replace the %zu freed bytes at %p with zeros", m->bytes, m->address);
         free(m);
     }
+    drop_lock();
+}
+
+void arena_keep_addresses(const void *mapped)
+{
+    take_lock();
+    for (mapping *m = mappings; m; m = m->next)
+        m->kept |= m->address == mapped;
     drop_lock();
 }
 

@@ -71,6 +71,9 @@ uint64_t arena_agreed_offset(uint64_t word);
 tutti_status arena_map(arena *a, uint64_t offset, size_t bytes, void *address, void **mapped);
 void arena_unmap(void *mapped);
 
+/* Makes the last arena_unmap leave private zeros in the mapping's place. */
+void arena_keep_addresses(const void *mapped);
+
 /* For a few bytes that are not worth a mapping. */
 tutti_status arena_write(arena *a, uint64_t offset, const void *from, size_t bytes);
 tutti_status arena_read(arena *a, uint64_t offset, void *to, size_t bytes);

@@ -216,8 +216,7 @@ static tutti_status search(dialler *d, const hub_link *link, double start, attem
             return TUTTI_OK;
         if (!d->to->early && all_refused(d))
             return explain_refusals(d);
-        if (link->watch)
-            TRY(link->watch(link->context));
+        TRY(hub_link_heed(link, start));
         double waited = clock_now() - start;
         if (waited >= link->timeout) {
             describe_search(d, link, waited);

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "transport/hub_dial.h"
 #include "transport/machine.h"
@@ -25,6 +26,7 @@ typedef struct {
 static bool receive(int connection, void *to, size_t bytes, double deadline)
 {
     struct pollfd readable = {.fd = connection, .events = POLLIN};
+    double start = clock_now();
 
     for (size_t done = 0; done < bytes;) {
         errno = 0;
@@ -33,7 +35,7 @@ static bool receive(int connection, void *to, size_t bytes, double deadline)
             done += (size_t)length;
         } else if (length == 0 || (errno != EAGAIN && errno != EINTR)) {
             return false;
-        } else if (clock_now() > deadline) {
+        } else if (clock_now() > deadline || interrupt_asked(clock_now() - start)) {
             errno = ETIMEDOUT;
             return false;
         } else {
@@ -41,6 +43,17 @@ static bool receive(int connection, void *to, size_t bytes, double deadline)
         }
     }
     return true;
+}
+
+tutti_status hub_link_heed(const hub_link *link, double start)
+{
+    char words[128];
+    text who = text_start(words, sizeof words);
+
+    if (!interrupt_asked(clock_now() - start))
+        return link->watch ? link->watch(link->context) : TUTTI_OK;
+    hub_name_guest(&link->who, &who);
+    return error_set(TUTTI_ERR_ABORTED, "%s was interrupted", words);
 }
 
 /* Leaves *welcomed false if the hub hung up, as one does to make room. */
@@ -89,6 +102,8 @@ tutti_status hub_link_open(hub_link *link, const invitation *to)
         status = greet(link, to, &banner, start + link->timeout + ANSWER_SECONDS, &welcomed);
         if (!welcomed)
             close(link->connection);
+        if (!welcomed && !status)
+            status = hub_link_heed(link, start);
         if (!welcomed && !status && clock_now() - start > link->timeout)
             status = error_set(TUTTI_ERR_TIMEOUT, "after %.3g s, %s has not let rank %d in",
                                clock_now() - start, link->root, link->who.rank);
@@ -226,8 +241,8 @@ tutti_status hub_link_gather(hub_link *link, const void *own, size_t bytes, void
             status = hear_absence(link, &next, waited);
         else if (!status && !next.header.kind && waited > link->timeout + ANSWER_SECONDS && isinf(ask_after))
             status = error_set(TUTTI_ERR_TIMEOUT, "after %.3g s, %s does not answer", waited, link->root);
-        else if (!status && link->watch)
-            status = link->watch(link->context);
+        else if (!status)
+            status = hub_link_heed(link, start);
         free(next.payload);
         if (!status && waited >= ask_after && !next.header.kind) {
             hub_send_frame(link->connection, FRAME_QUESTION, NULL, 0);

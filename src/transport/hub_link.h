@@ -35,6 +35,10 @@ tutti_status hub_link_check(hub_link *link);
 
 /* Fails all ranks with this thread's error text, unless a failure came first. Returns the one that counts. */
 tutti_status hub_link_fail(hub_link *link, tutti_status status);
+
+/* For each round of a wait that began at `start`: fails if it is interrupted, or if the link's watch does. */
+tutti_status hub_link_heed(const hub_link *link, double start);
+
 void hub_link_close(hub_link *link);
 
 #endif

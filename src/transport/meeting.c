@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "transport/team.h"
 
@@ -96,6 +97,15 @@ static void describe_absent(const team *t, const team_meeting *meeting, double w
     error_describe("%s", words);
 }
 
+static tutti_status interrupt_meeting(team *t)
+{
+    char what[TEAM_NAME_BYTES + 16];
+    text name = text_start(what, sizeof what);
+
+    text_add(&name, "creating \"%s\"", t->terms.name);
+    return team_interrupt(t, what);
+}
+
 static tutti_status await_members(team *t, const team_meeting *meeting)
 {
     double start = clock_now(), pause = 2e-3;
@@ -113,6 +123,8 @@ static tutti_status await_members(team *t, const team_meeting *meeting)
             return TUTTI_OK;
         if (status)
             return team_fail(t, status);
+        if (interrupt_asked(waited))
+            return interrupt_meeting(t);
         if (waited >= t->terms.timeout) {
             describe_absent(t, meeting, waited);
             return team_fail(t, TUTTI_ERR_TIMEOUT);

@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <unistd.h>
 
+#include "base/interrupt.h"
 #include "transport/endpoint.h"
 #include "transport/machine.h"
 
@@ -275,11 +276,13 @@ static tutti_status receive_arena(int connection, double timeout, rendezvous_vis
                              .msg_control = control.bytes,
                              .msg_controllen = sizeof control.bytes};
     struct pollfd readable = {.fd = connection, .events = POLLIN};
-    double deadline = clock_now() + timeout;
+    double start = clock_now();
     int fd;
 
     while (poll(&readable, 1, 100) <= 0) {
-        if (clock_now() > deadline)
+        if (interrupt_asked(clock_now() - start))
+            return error_set(TUTTI_ERR_ABORTED, "the wait for pid %d was interrupted", visit->server_pid);
+        if (clock_now() - start > timeout)
             return error_set(TUTTI_ERR_TIMEOUT,
                              "pid %d, which has the job's shared memory, gave no answer in %g s",
                              visit->server_pid, timeout);

@@ -3,6 +3,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/interrupt.h"
 #include "base/log.h"
 #include "transport/liaison.h"
 #include "transport/mismatch.h"
@@ -199,11 +200,14 @@ tutti_status stall_inspect(stall *s, const blocker *blocked, double now)
         return report_lost(blocked, lost);
     if (now - s->since < NOTE_AFTER_SECONDS)
         return TUTTI_OK;
+    channel_name_call(ch, blocked->call, &name);
+    /* A call that another thread made is on a stream. */
+    if (s->thread != (uintptr_t)pthread_self() && interrupt_ends_queued())
+        return team_interrupt(ch->team, what);
     if (!find_missing(blocked, missing)) {
         s->since = now - NOTE_AFTER_SECONDS;
         return TUTTI_OK;
     }
-    channel_name_call(ch, blocked->call, &name);
     tutti_status status = stall_report(s, ch->team, what, identity_of(ch), missing, now - s->since);
     return status ? team_fail(ch->team, status) : TUTTI_OK;
 }

@@ -9,6 +9,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/interrupt.h"
 #include "transport/liaison.h"
 #include "transport/stall.h"
 
@@ -105,6 +106,11 @@ tutti_status survivors_agree(team *t, uint32_t aborts, rank_set *survivors)
         double waited = clock_now() - waiting.since;
         liaison_inquire(t->collectives, 1e-3 + waited / 8);
         status = stall_report(&waiting, t, what, hash_mix(UINT64_MAX, t->self->shrinks), missing, waited);
+        if (!status && interrupt_asked(waited)) {
+            /* The team may have failed before, for another reason. */
+            team_interrupt(t, what);
+            status = error_set(TUTTI_ERR_ABORTED, "%s: rank %d was interrupted", what, t->rank);
+        }
         if (!status) {
             clock_sleep(fmin(100e-6 + waited / 8, 20e-3));
             status = survivors_check_abort(t, aborts);

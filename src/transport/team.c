@@ -246,6 +246,15 @@ tutti_status team_fail_own(team *t, tutti_status status)
                      error_set(status, "on \"%s\", %s failed: %s", t->terms.name, words, tutti_last_error()));
 }
 
+tutti_status team_interrupt(team *t, const char *what)
+{
+    char words[128];
+    text who = text_start(words, sizeof words);
+
+    team_name_rank(t, t->rank, &who);
+    return team_fail(t, error_set(TUTTI_ERR_ABORTED, "%s: %s was interrupted", what, words));
+}
+
 void team_list_in_arena(team *t, uint64_t from, uint64_t to)
 {
     for (int i = 0; i < ARENA_LISTED_TEAMS; i++) {

@@ -201,6 +201,9 @@ bool team_record_failure(team *t, tutti_status status, const char *words);
 /* As team_fail, for a text that does not say which rank failed. */
 tutti_status team_fail_own(team *t, tutti_status status);
 
+/* As team_fail, because this rank's wait in `what` was interrupted. */
+tutti_status team_interrupt(team *t, const char *what);
+
 tutti_status team_failure(team *t);
 
 static inline tutti_status team_status(team *t)

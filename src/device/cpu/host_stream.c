@@ -53,7 +53,7 @@ static tutti_status drain(tutti_device *device, tutti_stream *stream)
 {
     (void)device;
     if (stream)
-        queue_drain(stream->native);
+        queue_drain(stream->native, NULL);
     return TUTTI_OK;
 }
 

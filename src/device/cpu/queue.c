@@ -81,6 +81,7 @@ static void free_queue(host_queue *queue)
 tutti_status queue_create(tutti_stream *stream, host_queue **queue)
 {
     host_queue *made = calloc(1, sizeof *made);
+    pthread_condattr_t steady;
 
     if (!made)
         return error_no_memory("a stream");
@@ -88,7 +89,10 @@ tutti_status queue_create(tutti_stream *stream, host_queue **queue)
     made->awaited = SIZE_MAX;
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->work, NULL);
-    pthread_cond_init(&made->progress, NULL);
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(&made->progress, &steady);
+    pthread_condattr_destroy(&steady);
     queue_count++;
     tutti_status status = thread_start("tutti-stream", run_tasks, made, &made->thread);
     if (status)
@@ -165,7 +169,23 @@ bool queue_has_flagged(host_queue *queue)
     return queue->completed < queue->flagged;
 }
 
-void queue_drain(host_queue *queue)
+/* Needs the lock. */
+static void await_progress(host_queue *queue, size_t target, interrupt_watch *watch)
+{
+    queue->awaited = size_min(queue->awaited, target);
+    if (!watch) {
+        pthread_cond_wait(&queue->progress, &queue->lock);
+        return;
+    }
+    struct timespec deadline = clock_span(clock_now() + INTERRUPT_SECONDS);
+    if (pthread_cond_timedwait(&queue->progress, &queue->lock, &deadline)) {
+        pthread_mutex_unlock(&queue->lock);
+        interrupt_watch_queued(watch);
+        pthread_mutex_lock(&queue->lock);
+    }
+}
+
+void queue_drain(host_queue *queue, interrupt_watch *watch)
 {
     size_t target = queue->submitted;
     patience wait = queue_patience();
@@ -177,9 +197,7 @@ void queue_drain(host_queue *queue)
             return;
     } while (patience_pause(&wait));
     pthread_mutex_lock(&queue->lock);
-    while (queue->completed < target) {
-        queue->awaited = size_min(queue->awaited, target);
-        pthread_cond_wait(&queue->progress, &queue->lock);
-    }
+    while (queue->completed < target)
+        await_progress(queue, target, watch);
     pthread_mutex_unlock(&queue->lock);
 }

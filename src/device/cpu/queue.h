@@ -2,6 +2,7 @@
 #ifndef DEVICE_CPU_QUEUE_H
 #define DEVICE_CPU_QUEUE_H
 
+#include "base/interrupt.h"
 #include "device/device.h"
 #include "device/patience.h"
 
@@ -24,8 +25,8 @@ void *queue_peek(host_queue *queue, size_t distance, tutti_status (*task)(void *
 void queue_flag_last(host_queue *queue);
 bool queue_has_flagged(host_queue *queue);
 
-/* Waits for the tasks queued so far. Within a task of this queue it returns at once. */
-void queue_drain(host_queue *queue);
+/* Waits for the tasks queued so far. Within a task of this queue it returns at once. `watch` may be null. */
+void queue_drain(host_queue *queue, interrupt_watch *watch);
 
 /* How a queue's thread, or one that waits for it, polls before it sleeps. */
 patience queue_patience(void);
