@@ -84,3 +84,4 @@ foreach(topic cancel guests peers vendor vendor_faults)
 endforeach()
 
 add_subdirectory(compat/clblas)
+add_subdirectory(doubles)

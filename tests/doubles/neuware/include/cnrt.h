@@ -1,8 +1,9 @@
 /* A test double of Cambricon's runtime. It declares only names that Cambricon's own torch_mlu, FlagCX or
  * DSF_CNCL use, so a plug-in that compiles here uses no other. Its numbers are its own.
  *
- * With DOUBLE_NEUWARE_OLDER it is an earlier release: the numbers differ, the upper-case names that were
- * later dropped are there, and an unfinished notifier is "busy" instead of "not ready". */
+ * With DOUBLE_NEUWARE_OLDER it is an earlier release: the numbers differ, some names differ, the
+ * upper-case ones that were later dropped are there, and an unfinished notifier is "busy" instead of "not
+ * ready". */
 #ifndef DOUBLE_CNRT_H
 #define DOUBLE_CNRT_H
 
@@ -56,13 +57,19 @@ enum {
     CNRT_NOTIFIER_WAIT_DEFAULT = 0
 };
 
+typedef enum { cnrtAttrClusterCount = 1 + DOUBLE_NEUWARE_SHIFT, cnrtAttrMcorePerCluster } cnrtDeviceAttr_t;
+
 typedef struct cnrtQueue *cnrtQueue_t;
 typedef struct cnrtNotifier *cnrtNotifier_t;
 
 typedef struct {
     char name[256];
     int pciBusID, pciDeviceID, pciDomainID;
+#ifdef DOUBLE_NEUWARE_OLDER
+    int totalMem; /* MiB */
+#else
     size_t totalGlobalMemSize;
+#endif
 } cnrtDeviceProp_t;
 
 typedef struct {
@@ -72,11 +79,13 @@ typedef struct {
 
 const char *cnrtGetErrorStr(cnrtRet_t error);
 cnrtRet_t cnrtGetLastError(void);
+cnrtRet_t cnrtGetLibVersion(int *major, int *minor, int *patch);
 
 cnrtRet_t cnrtGetDeviceCount(unsigned *count);
 cnrtRet_t cnrtGetDevice(int *device);
 cnrtRet_t cnrtSetDevice(int device);
 cnrtRet_t cnrtGetDeviceProperties(cnrtDeviceProp_t *properties, int device);
+cnrtRet_t cnrtDeviceGetAttribute(int *value, cnrtDeviceAttr_t attribute, int device);
 cnrtRet_t cnrtDeviceGetPCIBusId(char *text, int capacity, int device);
 cnrtRet_t cnrtSyncDevice(void);
 
@@ -87,8 +96,13 @@ cnrtRet_t cnrtFreeHost(void *memory);
 cnrtRet_t cnrtMemGetInfo(size_t *free_bytes, size_t *total_bytes);
 cnrtRet_t cnrtPointerGetAttributes(cnrtPointerAttributes_t *attributes, void *pointer);
 cnrtRet_t cnrtMemcpy(void *to, void *from, size_t bytes, cnrtMemTransDir_t direction);
-cnrtRet_t cnrtMemcpyAsync_V2(void *to, void *from, size_t bytes, cnrtQueue_t queue,
-                             cnrtMemTransDir_t direction);
+#ifdef DOUBLE_NEUWARE_OLDER
+#define DOUBLE_CNRT_COPY_LATER cnrtMemcpyAsync
+#else
+#define DOUBLE_CNRT_COPY_LATER cnrtMemcpyAsync_V2
+#endif
+cnrtRet_t DOUBLE_CNRT_COPY_LATER(void *to, void *from, size_t bytes, cnrtQueue_t queue,
+                                 cnrtMemTransDir_t direction);
 
 cnrtRet_t cnrtQueueCreate(cnrtQueue_t *queue);
 cnrtRet_t cnrtQueueDestroy(cnrtQueue_t queue);

@@ -8,8 +8,8 @@
 extern "C" {
 #endif
 
-#define ACL_EVENT_SYNC (1U + DOUBLE_ASCEND_SHIFT * 16)
-#define ACL_EVENT_TIME_LINE (8U + DOUBLE_ASCEND_SHIFT * 16)
+#define ACL_EVENT_SYNC (1U << DOUBLE_ASCEND_SHIFT / 10)
+#define ACL_EVENT_TIME_LINE (8U << DOUBLE_ASCEND_SHIFT / 10)
 
 typedef enum {
     ACL_MEMCPY_HOST_TO_HOST = DOUBLE_ASCEND_SHIFT,
@@ -72,6 +72,7 @@ typedef enum {
 } aclrtStreamStatus;
 
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus *status);
+aclError aclrtCreateEventExWithFlag(aclrtEvent *event, uint32_t flag);
 #endif
 
 #ifdef __cplusplus
