@@ -6,6 +6,7 @@ enum { EXIT_FAULT = 1, EXIT_USAGE = 2 };
 
 int command_run(int argc, char **argv);
 int command_info(int argc, char **argv);
+int command_selftest(int argc, char **argv);
 int command_bench(int argc, char **argv);
 int command_gemm(int argc, char **argv);
 int command_check(int argc, char **argv);

@@ -177,8 +177,7 @@ static tutti_status prepare(job *j)
     return output_open(size, &j->output);
 }
 
-/* Otherwise a pipe could take the place of a standard descriptor that the caller had closed. */
-static void fill_standard_descriptors(void)
+void fill_standard_descriptors(void)
 {
     int fd;
 

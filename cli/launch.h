@@ -4,6 +4,8 @@
 
 #include <stdbool.h>
 
+#include "tutti/status.h"
+
 typedef struct {
     int size;
     const char *program; /* searched for as a shell does; null means argv[0] */
@@ -17,5 +19,16 @@ typedef struct {
 /* Returns the job's exit status, having explained any failure on standard error. Bad devices and settings
  * give EXIT_USAGE before anything starts. The caller must have one thread. */
 int launch(const launch_request *request);
+
+typedef struct {
+    char (*names)[32];
+    int count; /* 0 leaves the choice to the ranks */
+} device_list;
+
+/* Reads the value of --devices. The caller frees devices->names, even after a refusal. */
+tutti_status device_list_split(const char *list, device_list *devices);
+
+/* Opens /dev/null in place of any standard descriptor that the caller had closed, lest a pipe take it. */
+void fill_standard_descriptors(void);
 
 #endif

@@ -23,6 +23,7 @@ static const struct {
 } commands[] = {
     {"run", "start the ranks of a program on this machine", command_run},
     {"info", "list devices, topology, libraries, algorithms and settings", command_info},
+    {"selftest", "check that this machine's devices work, and write a report", command_selftest},
     {"bench", "time a collective over a range of sizes", command_bench},
     {"gemm", "multiply the matrices in two files", command_gemm},
     {"check", "prove that algorithms are correct, or check a program's order of calls",

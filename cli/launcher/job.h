@@ -19,11 +19,6 @@
 #include "transport/rendezvous.h"
 
 typedef struct {
-    char (*names)[32];
-    int count; /* 0 leaves the choice to the ranks */
-} device_list;
-
-typedef struct {
     const launch_request *request;
     device_list devices;
     topology machine; /* with no CPUs if ranks are left unbound */

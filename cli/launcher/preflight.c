@@ -14,7 +14,7 @@
 #include "transport/emulation.h"
 #include "tutti/device.h"
 
-static tutti_status split_devices(const char *list, device_list *devices)
+tutti_status device_list_split(const char *list, device_list *devices)
 {
     size_t count = 1;
 
@@ -101,7 +101,7 @@ static tutti_status check_hosts(const launch_request *request)
 bool preflight(const launch_request *request, device_list *devices)
 {
     if (environment_check() != TUTTI_OK || check_hosts(request) != TUTTI_OK ||
-        (request->devices && split_devices(request->devices, devices) != TUTTI_OK)) {
+        (request->devices && device_list_split(request->devices, devices) != TUTTI_OK)) {
         complain(0, "%s", tutti_last_error());
         return false;
     }
