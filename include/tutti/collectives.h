@@ -91,6 +91,11 @@ TUTTI_API tutti_status tutti_recv(void *recv, size_t count, tutti_dtype dtype, i
 TUTTI_API tutti_status tutti_refuse(const char *name, const char *reason, int peer, tutti_comm *comm,
                                     tutti_stream *stream);
 
+/* Never waits. `waiting` becomes 1 if another rank, `peer`, has begun a send for which this rank has not yet
+ * called a recv, else 0. If there is none and the peer has gone, the result is TUTTI_ERR_PEER_LOST, which
+ * here does not end the communicator. */
+TUTTI_API tutti_status tutti_probe(int peer, tutti_comm *comm, int *waiting);
+
 /* Between begin and end, this thread's calls are only noted. The outermost end starts them all together, so
  * their order can't deadlock, and returns the first failure. No call of a group may use another's result.
  * Groups may span communicators and streams, which must live until the end. */

@@ -74,6 +74,13 @@ typedef int (*tutti_interrupt_fn)(void *context);
  * tutti_comm_destroy, does that to every stalled call on this process's streams, and ends as usual. */
 TUTTI_API void tutti_set_interrupt(tutti_interrupt_fn wanted, void *context);
 
+/* Replaces the config's timeout for this rank's calls on `comm`, those that are waiting too, but not for its
+ * parts. Any thread may call it. */
+TUTTI_API tutti_status tutti_comm_set_timeout(tutti_comm *comm, double seconds);
+
+/* The timeout in force, in seconds; 0 for a null communicator. */
+TUTTI_API double tutti_comm_timeout(const tutti_comm *comm);
+
 /* The failure that ended this communicator, or TUTTI_OK. Never waits. */
 TUTTI_API tutti_status tutti_comm_query(tutti_comm *comm);
 

@@ -230,6 +230,44 @@ static PyObject *raw_init_with_id(PyObject *Py_UNUSED(module), PyObject *given)
     return RUN(&away, tutti_init_with_id(rank, size, &id, &c, &comm)) ? PyLong_FromVoidPtr(comm) : NULL;
 }
 
+FUNCTION(probe)
+{
+    arguments a;
+    int waiting = 0;
+
+    if (!parse(&a, given, count, 2, 0) || !RUN(&a.away, tutti_probe(NUMBER(0), POINTER(1), &waiting)))
+        return NULL;
+    return PyBool_FromLong(waiting);
+}
+
+READER(comm_timeout, PyFloat_FromDouble)
+
+static PyObject *raw_comm_set_timeout(PyObject *Py_UNUSED(module), PyObject *given)
+{
+    long long comm;
+    double seconds;
+
+    if (!PyArg_ParseTuple(given, "Ld:comm_set_timeout", &comm, &seconds))
+        return NULL;
+    tutti_status status = tutti_comm_set_timeout((tutti_comm *)(intptr_t)comm, seconds);
+    return status ? error_raise_last(status) : Py_NewRef(Py_None);
+}
+
+static PyObject *raw_refuse(PyObject *Py_UNUSED(module), PyObject *given)
+{
+    const char *name, *reason;
+    long long comm, stream;
+    int peer;
+    excursion away;
+
+    if (!PyArg_ParseTuple(given, "ssiLL:refuse", &name, &reason, &peer, &comm, &stream))
+        return NULL;
+    tutti_comm *on = (tutti_comm *)(intptr_t)comm;
+    return RUN(&away, tutti_refuse(name, reason, peer, on, (tutti_stream *)(intptr_t)stream))
+               ? Py_NewRef(Py_None)
+               : NULL;
+}
+
 #define ENTRY(name)                       \
     {                                     \
 #name, FASTCALL(raw_##name), NULL \
@@ -252,6 +290,7 @@ PyMethodDef raw_functions[] = {
     ENTRY(barrier),
     ENTRY(send),
     ENTRY(recv),
+    ENTRY(probe),
     ENTRY(group_begin),
     ENTRY(group_end),
     ENTRY(comm_destroy),
@@ -263,6 +302,7 @@ PyMethodDef raw_functions[] = {
     ENTRY(comm_query),
     ENTRY(comm_rank),
     ENTRY(comm_size),
+    ENTRY(comm_timeout),
     ENTRY(comm_device),
     ENTRY(device_name),
     ENTRY(device_close),
@@ -271,6 +311,8 @@ PyMethodDef raw_functions[] = {
     ENTRY(stream_native),
     ENTRY(stream_query),
     ENTRY(stream_destroy),
+    {"comm_set_timeout", raw_comm_set_timeout, METH_VARARGS, NULL},
+    {"refuse", raw_refuse, METH_VARARGS, NULL},
     {"device_open", raw_device_open, METH_VARARGS, NULL},
     {"init", raw_init, METH_VARARGS, NULL},
     {"init_with_id", raw_init_with_id, METH_VARARGS, NULL},

@@ -17,13 +17,13 @@ static tutti_status read_config(const tutti_config *theirs, comm_settings *setti
         text_copy(settings->terms.name, sizeof settings->terms.name, config.name);
     TRY(settings_check());
     TRY(setting_seconds(SETTING_WARN_AFTER, &settings->terms.warn_after));
-    TRY(setting_seconds(SETTING_TIMEOUT, &settings->terms.timeout));
+    double timeout;
+    TRY(setting_seconds(SETTING_TIMEOUT, &timeout));
     if (!(config.timeout_seconds >= 0))
         return error_set(TUTTI_ERR_ARGUMENT,
                          "tutti_config.timeout_seconds is %g; it must be positive, or 0 for the default",
                          config.timeout_seconds);
-    if (config.timeout_seconds > 0)
-        settings->terms.timeout = config.timeout_seconds;
+    settings->terms.timeout = config.timeout_seconds > 0 ? config.timeout_seconds : timeout;
     TRY(setting_size(SETTING_SCRATCH, &settings->scratch_bytes));
     TRY(setting_choice(SETTING_REDUCE_ORDER, &order));
     settings->policy.any_order = order != 0;

@@ -203,6 +203,21 @@ void tutti_comm_abort(tutti_comm *comm)
     comm->queued--;
 }
 
+tutti_status tutti_comm_set_timeout(tutti_comm *comm, double seconds)
+{
+    if (!comm)
+        return error_set(TUTTI_ERR_ARGUMENT, "comm_set_timeout: the communicator is null");
+    if (!(seconds > 0))
+        return error_set(TUTTI_ERR_ARGUMENT, "the timeout is %g s; it must be positive", seconds);
+    comm->team->terms.timeout = seconds;
+    return TUTTI_OK;
+}
+
+double tutti_comm_timeout(const tutti_comm *comm)
+{
+    return comm ? comm->team->terms.timeout : 0;
+}
+
 tutti_status tutti_comm_query(tutti_comm *comm)
 {
     return comm ? team_status(comm->team)

@@ -427,6 +427,14 @@ run_result span_engine_advance(span_engine *engine, blocker *blocked)
     return RUN_DONE;
 }
 
+bool span_engine_has_mail(span_engine *engine, int member)
+{
+    net_lock(engine->box->port);
+    bool has_mail = engine->box->members[member].first != NULL;
+    net_unlock(engine->box->port);
+    return has_mail;
+}
+
 void span_engine_idle(span_engine *engine)
 {
     net_lock(engine->box->port);

@@ -63,6 +63,9 @@ run_result span_engine_advance(span_engine *engine, blocker *blocked);
 /* For a call that waits outside the engine: takes in what the network has brought. */
 void span_engine_idle(span_engine *engine);
 
+/* Whether a parcel from `member` waits for a call to take it. Any thread may ask. */
+bool span_engine_has_mail(span_engine *engine, int member);
+
 /* After the team has failed in the running call: returns once nothing uses this rank's buffers. */
 void span_engine_abandon(span_engine *engine);
 

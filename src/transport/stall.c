@@ -18,9 +18,6 @@
 /* How far a dead rank of another host got may never be told, so a call gets this long to end without it. */
 #define UNTOLD_SECONDS 0.1
 
-/* What a rank of another host had sent before it went has come by then, or is lost with it. */
-#define UNDER_WAY_SECONDS 1.0
-
 /* A rank that finished its part and then left is not missed. */
 static int find_lost(const blocker *blocked, double since, double now)
 {

@@ -4,6 +4,9 @@
 
 #include "transport/channel.h"
 
+/* What a rank of another host had sent before it went has come by then, or is lost with it. */
+#define UNDER_WAY_SECONDS 1.0
+
 typedef struct {
     double since;     /* when the call last moved */
     uintptr_t thread; /* that made the call */

@@ -95,7 +95,8 @@ typedef struct {
 
 typedef struct {
     char name[TEAM_NAME_BYTES];
-    double warn_after, timeout, host_timeout;
+    double warn_after, host_timeout;
+    _Atomic double timeout; /* a program may change it while calls wait */
     const char *(*algorithm_name)(int number);
 } team_terms;
 
