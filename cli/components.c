@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "compute/blas.h"
 #include "device/cuda/card.h"
+#include "device/plugin/plugin.h"
 #include "plan/msccl.h"
 #include "transport/net.h"
 
@@ -49,6 +50,8 @@ static bool record(component *found, const char *name, tutti_status status, cons
 {
     found->name = name;
     found->present = status == TUTTI_OK;
+    found->caveat = device_caveat(name);
+    found->file = NULL;
     text_copy(found->detail, sizeof found->detail, found->present ? detail : tutti_last_error());
     return true;
 }
@@ -62,7 +65,33 @@ bool probe_backend(size_t index, component *found)
         return false;
     tutti_status status = device_backend_check(index, &count);
     snprintf(detail, sizeof detail, "%d device%s", count, count == 1 ? "" : "s");
-    return record(found, device_backend_name(index), status, detail);
+    record(found, device_backend_name(index), status, detail);
+    size_t first_plugin = device_backend_count() - plugin_count();
+    if (index >= first_plugin)
+        found->file = plugin_at(index - first_plugin)->file;
+    return true;
+}
+
+static bool probe_vendor_of(device_plugin *plugin, component *found)
+{
+    const char *version = "";
+
+    if (plugin_load(plugin) || !plugin->backend.vendor)
+        return plugin->shipped &&
+               record(found, plugin->shipped->vendor,
+                      error_set(TUTTI_ERR_UNSUPPORTED, "it comes with the plug-in %s", plugin->name), "");
+    tutti_status status = plugin->library.load(&plugin->library, &version);
+    return record(found, plugin->shipped ? plugin->shipped->vendor : plugin->library.name, status, version);
+}
+
+/* Among the plug-ins that have a vendor's library. */
+static bool probe_plugin_library(size_t index, component *found)
+{
+    for (size_t i = 0; i < plugin_count(); i++) {
+        if (probe_vendor_of(plugin_at(i), found) && index-- == 0)
+            return true;
+    }
+    return false;
 }
 
 bool probe_library(size_t index, component *found)
@@ -78,7 +107,7 @@ bool probe_library(size_t index, component *found)
         return record(found, "hwloc", hwloc_check(), hwloc_library.file);
     if (index == blas_count() + 2) {
         const char *version = "";
-        tutti_status status = nccl_library.load(&version);
+        tutti_status status = nccl_library.load(&nccl_library, &version);
         return record(found, "nccl", status, version);
     }
     if (index == blas_count() + 3) {
@@ -91,5 +120,7 @@ bool probe_library(size_t index, component *found)
         tutti_status status = msccl_available(&file);
         return record(found, "expat", status, file);
     }
-    return index == blas_count() + 5 && record(found, "jansson", json_tree_check(), json_tree_library());
+    if (index == blas_count() + 5)
+        return record(found, "jansson", json_tree_check(), json_tree_library());
+    return probe_plugin_library(index - blas_count() - 6, found);
 }

@@ -11,6 +11,8 @@ typedef struct {
     const char *name;
     bool present;
     char detail[ERROR_TEXT_BYTES]; /* what was found, or why nothing was */
+    const char *caveat;            /* as device_caveat gives it */
+    const char *file;              /* a plug-in's, or null */
 } component;
 
 /* Each loads component `index` and describes it, or returns false past the last. */

@@ -11,6 +11,7 @@
 #include "device/cpu/reduce.h"
 #include "device/device.h"
 #include "device/opencl/opencl.h"
+#include "device/plugin/plugin.h"
 #include "environment.h"
 #include "json.h"
 #include "options.h"
@@ -21,10 +22,26 @@ enum { FORMAT_VERSION = 1 };
 
 enum { LAYOUT_BYTES = 1024 };
 
-static bool describe_device(size_t index, tutti_device_info *info)
+/* Only then does a plug-in's device say all about itself. Gives null, or why it can't be opened. */
+static const char *open_if_plugin(size_t index)
+{
+    tutti_device *device = device_at(index);
+
+    if (device && device->info.kind == TUTTI_DEVICE_PLUGIN && tutti_device_open(device->info.name, &device))
+        return tutti_last_error();
+    return NULL;
+}
+
+static bool describe_device(size_t index, tutti_device_info *info, const char **problem)
 {
     *info = (tutti_device_info){.size = sizeof *info};
+    *problem = open_if_plugin(index);
     return index < tutti_device_count() && tutti_device_list(index, info) == TUTTI_OK;
+}
+
+static const char *caveat_of(size_t index)
+{
+    return device_caveat(device_at(index)->backend->name);
 }
 
 static bool is_set(setting which)
@@ -45,6 +62,8 @@ static const char *setting_problem(setting which)
 {
     tutti_device *device;
 
+    if (which == SETTING_DEVICE_PLUGINS)
+        return plugins_check_setting() == TUTTI_OK ? NULL : tutti_last_error();
     if (which != SETTING_DEVICE || !strcmp(setting_text(which), "auto"))
         return environment_check_one(which) == TUTTI_OK ? NULL : tutti_last_error();
     if (tutti_device_open(setting_text(which), &device) != TUTTI_OK) {
@@ -75,12 +94,32 @@ static const char *processor_of(size_t index)
     return index ? "accelerator" : "CPU";
 }
 
+static void print_plugin_device(size_t index, const tutti_device_info *info, const char *problem)
+{
+    printf("  %-9s %s", info->name, info->model);
+    if (info->compute_units)
+        printf(", %d compute unit%s", info->compute_units, info->compute_units == 1 ? "" : "s");
+    if (info->memory_bytes)
+        print_bytes(", ", info->memory_bytes, "");
+    printf("\n%12saccelerator%s%s, with no kernel compiler or GEMM here\n", "", *info->version ? ", " : "",
+           info->version);
+    if (caveat_of(index))
+        printf("%12sits back end %s\n", "", caveat_of(index));
+    if (problem)
+        printf("%12s%s\n", "", problem);
+}
+
 static void print_devices(void)
 {
     tutti_device_info info;
+    const char *problem;
 
     printf("\nDevices\n");
-    for (size_t i = 0; describe_device(i, &info); i++) {
+    for (size_t i = 0; describe_device(i, &info, &problem); i++) {
+        if (info.kind == TUTTI_DEVICE_PLUGIN) {
+            print_plugin_device(i, &info, problem);
+            continue;
+        }
         const char *unit = info.kind == TUTTI_DEVICE_CPU    ? "CPU"
                            : info.kind == TUTTI_DEVICE_CUDA ? "multiprocessor"
                                                             : "compute unit";
@@ -124,8 +163,13 @@ static void print_components(const char *title, component_probe probe)
     component found;
 
     printf("\n%s\n", title);
-    for (size_t i = 0; probe(i, &found); i++)
-        printf("  %-10s%s%s\n", found.name, found.present ? "" : "absent: ", found.detail);
+    for (size_t i = 0; probe(i, &found); i++) {
+        bool from_file = found.present && found.file;
+        printf("  %-9s %s%s%s%s\n", found.name, found.present ? "" : "absent: ", found.detail,
+               from_file ? ", through " : "", from_file ? found.file : "");
+        if (found.caveat)
+            printf("%12sTutti's support for it %s\n", "", found.caveat);
+    }
 }
 
 static void print_algorithms(void)
@@ -174,9 +218,10 @@ static void print_report(const topology *machine)
 static void write_devices(json_writer *json)
 {
     tutti_device_info info;
+    const char *problem;
 
     json_begin_array(json, "devices");
-    for (size_t i = 0; describe_device(i, &info); i++) {
+    for (size_t i = 0; describe_device(i, &info, &problem); i++) {
         json_begin_object(json, NULL);
         json_string(json, "name", info.name);
         json_string(json, "model", info.model);
@@ -190,6 +235,8 @@ static void write_devices(json_writer *json)
         json_integer(json, "group_items", (int64_t)info.group_items);
         json_integer(json, "local_bytes", (int64_t)info.local_bytes);
         json_integer(json, "constant_bytes", (int64_t)info.constant_bytes);
+        json_string(json, "caveat", caveat_of(i));
+        json_string(json, "problem", problem);
         json_end_object(json);
     }
     json_end_array(json);
@@ -244,6 +291,8 @@ static void write_components(json_writer *json, const char *key, component_probe
         json_string(json, "name", found.name);
         json_bool(json, "present", found.present);
         json_string(json, found.present ? "detail" : "reason", found.detail);
+        json_string(json, "caveat", found.caveat);
+        json_string(json, "plugin", found.file);
         json_end_object(json);
     }
     json_end_array(json);

@@ -14,6 +14,12 @@ foreach(name devices dot sendrecv transpose two_comms vecadd work_queue)
   add_example(${name})
 endforeach()
 
+# A device plug-in. It lies where Tutti looks only when TUTTI_DEVICE_PLUGINS says so.
+add_library(pretend MODULE pretend.c)
+set_target_properties(pretend PROPERTIES PREFIX "" LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+target_compile_options(pretend PRIVATE ${strict_warnings})
+target_include_directories(pretend PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 # The lessons' own commands build these; here they only meet the warnings and the linter.
 file(GLOB course CONFIGURE_DEPENDS course/*.c)
 add_library(course OBJECT ${course})

@@ -15,6 +15,11 @@ set_target_properties(tutti_objects PROPERTIES POSITION_INDEPENDENT_CODE ON C_VI
 target_include_directories(tutti_objects PRIVATE . ${CMAKE_CURRENT_BINARY_DIR} ${PROJECT_SOURCE_DIR}/include)
 target_compile_options(tutti_objects PRIVATE ${strict_warnings} -fno-semantic-interposition)
 
+# The installed command finds plug-ins from where it lies.
+file(RELATIVE_PATH libraries_from_command ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(device/plugin/search.c PROPERTIES COMPILE_DEFINITIONS
+                                                              LIBRARIES_FROM_COMMAND="${libraries_from_command}")
+
 # Every symbol, for the command and the tests. Never installed.
 add_library(tutti_internal STATIC $<TARGET_OBJECTS:tutti_objects>)
 target_include_directories(tutti_internal PUBLIC . ${PROJECT_SOURCE_DIR}/include)

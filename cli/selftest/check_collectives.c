@@ -214,7 +214,7 @@ static bool vendor_can_serve(void)
     step("loading the vendor's library");
     if (!vendor)
         absent("%s has no vendor's library", self.info.name);
-    else if (vendor->load(&version) != TUTTI_OK)
+    else if (vendor->load(vendor, &version) != TUTTI_OK)
         absent("%s", tutti_last_error());
     else if (self.place.kin < 0 || !self.place.kin_have_own_cards)
         absent("%s needs two ranks with a card each", vendor->name);

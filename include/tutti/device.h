@@ -14,7 +14,12 @@ typedef struct tutti_device tutti_device;
 typedef struct tutti_stream tutti_stream;
 typedef struct tutti_event tutti_event;
 
-typedef enum { TUTTI_DEVICE_CPU = 0, TUTTI_DEVICE_CUDA = 1, TUTTI_DEVICE_OPENCL = 2 } tutti_device_kind;
+typedef enum {
+    TUTTI_DEVICE_CPU = 0,
+    TUTTI_DEVICE_CUDA = 1,
+    TUTTI_DEVICE_OPENCL = 2,
+    TUTTI_DEVICE_PLUGIN = 3 /* "mlu", "ascend" or another; its name says which */
+} tutti_device_kind;
 
 typedef struct {
     size_t size;
@@ -31,15 +36,17 @@ typedef struct {
     uint64_t group_items, local_bytes, constant_bytes;
 } tutti_device_info;
 
-/* How many devices this process can open. Device 0 is the CPU; CUDA's follow, then OpenCL's. This starts
- * every driver, which the process's forked children then can't use. */
+/* How many devices this process can open. Device 0 is the CPU; CUDA's follow, then OpenCL's, then
+ * plug-ins'. This starts every driver, which the process's forked children then can't use. */
 TUTTI_API size_t tutti_device_count(void);
 
-/* Describes device `index` of tutti_device_count without opening it. The caller sets info->size. */
+/* Describes device `index` of tutti_device_count without opening it. The caller sets info->size. A plug-in's
+ * device may give its memory as 0 until it has been opened. */
 TUTTI_API tutti_status tutti_device_list(size_t index, tutti_device_info *info);
 
-/* Opens "cpu", "cuda:N" or "opencl:N"; without a number, or as "opencl:gpu" or "opencl:cpu", the first of its
- * kind. Memory, streams and events keep their device alive, so it may be closed before them. */
+/* Opens "cpu", "cuda:N", "opencl:N" or a plug-in's "mlu:N"; without a number, or as "opencl:gpu" or
+ * "opencl:cpu", the first of its kind. So does "KIND:auto", which as the ranks' device deals them all out.
+ * Memory, streams and events keep their device alive, so it may be closed before them. */
 TUTTI_API tutti_status tutti_device_open(const char *name, tutti_device **device);
 TUTTI_API tutti_status tutti_device_describe(const tutti_device *device, tutti_device_info *info);
 TUTTI_API void tutti_device_close(tutti_device *device);
@@ -55,7 +62,7 @@ TUTTI_API tutti_status tutti_malloc(tutti_device *device, size_t bytes, void **p
 
 /* Host memory that the device's kernels can use too, and that a card copies at the speed of its bus. Cards of
  * other ranks on the host reach it as well, so a CPU rank gains from asking "cpu" for it. A forked child
- * shares it with its parent. */
+ * shares it with its parent. A plug-in's may be its SDK's own, which no other process reaches. */
 TUTTI_API tutti_status tutti_malloc_pinned(tutti_device *device, size_t bytes, void **pointer);
 
 /* Memory for the CPU and the device's kernels in turn, which moves to whichever uses it. On an OpenCL device
@@ -66,6 +73,12 @@ TUTTI_API tutti_status tutti_malloc_managed(tutti_device *device, size_t bytes, 
 /* A caller's cl_mem as a pointer, valid on every device of its context. The buffer is retained until
  * tutti_free unwraps it. */
 TUTTI_API tutti_status tutti_memory_wrap(tutti_device *device, void *native, void **pointer);
+
+/* Announces memory that the program got from the SDK of a plug-in's device, where the SDK can't be asked
+ * about an address (aclrtMalloc); Tutti would take it for host memory. tutti_free makes Tutti forget it,
+ * after its queued work, and must come before the program frees it. Other kinds of device refuse this call.
+ */
+TUTTI_API tutti_status tutti_memory_adopt(tutti_device *device, void *pointer, size_t bytes);
 
 /* The cl_mem, borrowed, and the offset in it that a pointer to an OpenCL device's memory stands for. */
 TUTTI_API tutti_status tutti_memory_native(const void *pointer, void **native, size_t *offset);
@@ -80,11 +93,13 @@ TUTTI_API tutti_status tutti_memcpy(void *to, const void *from, size_t bytes, tu
 /* A queue of work that runs in order, beside the caller. A CPU stream has a thread of its own. */
 TUTTI_API tutti_status tutti_stream_create(tutti_device *device, tutti_stream **stream);
 
-/* Borrows the caller's cudaStream_t (null is the default stream) or in-order cl_command_queue, which must
- * outlive the wrapper. */
+/* Borrows the caller's cudaStream_t, cnrtQueue_t or aclrtStream (null is the default one) or in-order
+ * cl_command_queue, which must outlive the wrapper. */
 TUTTI_API tutti_status tutti_stream_wrap(tutti_device *device, void *native, tutti_stream **stream);
 
-/* The cudaStream_t or cl_command_queue behind a stream; null for a CPU stream. */
+/* The handle behind a stream, as tutti_stream_wrap takes it; null for a CPU stream. On a plug-in's stream
+ * that is wrapped or has given this, work that needs the host, such as a collective, makes its caller wait.
+ */
 TUTTI_API void *tutti_stream_native(tutti_stream *stream);
 
 /* Work queued on `later` from now on runs after the work already on `earlier`. Any two devices. */
@@ -96,7 +111,8 @@ TUTTI_API tutti_status tutti_stream_wait(tutti_stream *stream);
 /* As tutti_stream_wait, without waiting: `idle` becomes 1 if no work is left, else 0. */
 TUTTI_API tutti_status tutti_stream_query(tutti_stream *stream, int *idle);
 
-/* Waits for the work of a stream that Tutti created, then frees it. A wrapper is only freed. */
+/* Waits for the work of a stream that Tutti created, then frees it. A wrapper is only freed; a plug-in's
+ * first waits for the copies and events that it queued. */
 TUTTI_API void tutti_stream_destroy(tutti_stream *stream);
 
 /* An event marks a point in a stream of its device; recording it again moves the mark. One that was never

@@ -10,13 +10,14 @@
 /* X(name after TUTTI_, kind, default, choices, help) */
 #define SETTING_LIST(X)                                                                                      \
     X(DEVICE, TEXT, "auto", "",                                                                              \
-      "the rank's device; auto deals out the cards if there are any, else takes the CPU")                    \
+      "the rank's device; KIND:auto deals out a kind's; auto is cuda:auto, or else the CPU")                 \
+    X(DEVICE_PLUGINS, TEXT, "", "", "more device plug-ins: files KIND.so or their folders, between colons")  \
     X(ALGORITHM, TEXT, "auto", "", "force an algorithm: ring, or allreduce=ring,broadcast=binomial_tree")    \
     X(TUNING, TEXT, "", "", "a file from `tutti tune`, whose measured choices replace the model's")          \
     X(REDUCE_ORDER, CHOICE, "canonical", "canonical|any",                                                    \
       "any also admits algorithms whose bits depend on size and rank count")                                 \
     X(ENGINE, CHOICE, "auto", "auto|host|device|vendor",                                                     \
-      "for ranks on cards: host always stages, device never uses NCCL, vendor insists on it between cards")  \
+      "for ranks on cards: host always stages, device uses no NCCL or its like, vendor insists on that")     \
     X(TIMEOUT, SECONDS, "600", "", "seconds without progress before a call fails; inf waits for ever")       \
     X(WARN_AFTER, SECONDS, "30", "", "seconds without progress before one warning names the missing ranks")  \
     X(SCRATCH, SIZE, "32M", "",                                                                              \

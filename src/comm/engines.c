@@ -80,8 +80,10 @@ tutti_status engines_choose(const team *t, const tutti_device *device, int from,
     }
     bool card = c.first && wish != ENGINE_HOST && c.one_host && c.all_compile &&
                 (c.one_card || c.one_island) && c.members <= CARD_MOST_RANKS && c.guests <= MOST_GUESTS;
+    /* Plug-ins' cards of one name differ where each process sees only its own, which the engine finds out. */
+    bool shared = c.one_host && c.one_card && device->info.kind != TUTTI_DEVICE_PLUGIN;
     bool vendor =
-        device->backend->vendor && c.guests == 0 && c.one_kind && !(c.one_host && c.one_card) &&
+        device->backend->vendor && c.guests == 0 && c.one_kind && !shared &&
         (wish == ENGINE_VENDOR || (wish == ENGINE_AUTO && !(card && c.members <= MOST_CARDS_OF_ONE_KERNEL)));
     *chosen = (route_engines){.wish = wish,
                               .host_only = !c.first,

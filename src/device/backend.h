@@ -47,12 +47,22 @@ struct device_backend {
     /* With `pin`. Whether the device's kernels reach this host memory, pinned or managed. */
     bool (*maps)(const tutti_device *device, const void *address);
 
+    /* Optional, in place of `pin`, for a driver that pins only what it has allocated. */
+    tutti_status (*allocate_pinned)(tutti_device *device, size_t bytes, void **pointer);
+    void (*release_pinned)(tutti_device *device, void *pointer, size_t bytes);
+
+    /* Optional, for tutti_memory_adopt: as `release`, but that the memory stays the program's. */
+    void (*forget)(tutti_device *device, const void *pointer, size_t bytes);
+
     /* Optional: pinned memory serves where it is missing. The memory goes to `release`. */
     tutti_status (*allocate_managed)(tutti_device *device, size_t bytes, void **pointer);
 
     /* As memory_copy. One end is on `device`; the other is on the host, or a device of this back end with the
      * same domain. */
     tutti_status (*copy)(tutti_device *device, void *to, const void *from, size_t bytes);
+
+    /* In place of `copy`, for a driver that must be told which end is the device's. */
+    tutti_status (*copy_ends)(tutti_device *device, const copy_end *to, const copy_end *from, size_t bytes);
 
     /* Optional, for a driver that can tell its own pointers from others. `notice` is told of a library that
      * the process has loaded. `identify` fills in the end's device or mapper, and for the former the bytes
@@ -94,17 +104,22 @@ struct stream_ops {
     /* Optional. As stream_submit. */
     tutti_status (*submit)(tutti_stream *stream, tutti_status (*task)(void *), void *argument);
 
+    /* Optional, for a stream whose tasks can't hold back the program's own work: waits for them, as the
+     * program gets the native stream. From then on `submit` runs a task on the caller. */
+    void (*expose)(tutti_stream *stream);
+
     /* Makes the stream wait for a recorded mark of any device. */
     tutti_status (*follow)(tutti_stream *stream, stream_mark *mark);
 
     /* The first record of a mark sets mark->native. */
     tutti_status (*mark_record)(stream_mark *mark, tutti_stream *stream);
     tutti_status (*mark_wait)(stream_mark *mark);
+    bool (*mark_reached)(stream_mark *mark); /* optional; false if in doubt */
     tutti_status (*mark_elapsed)(stream_mark *start, stream_mark *end, double *seconds);
     void (*mark_destroy)(stream_mark *mark);
 };
 
-/* The CPU's comes first. The list ends with null. */
+/* Those that are built in; plug-ins follow them. The CPU's comes first, and the list ends with null. */
 extern const device_backend *const device_backends[];
 
 /* Opens the back end's device `index`, for a back end that has met its memory. */
@@ -120,6 +135,11 @@ tutti_status memory_register(tutti_device *device, void *start, size_t bytes);
 
 /* A stream's task that waits for a mark of any device, and releases it. */
 tutti_status mark_await_task(void *mark);
+
+/* For a stream that has `submit`: a copy as a task, and a task that ends by releasing `mark`. */
+tutti_status stream_copy_by_task(tutti_stream *stream, const copy_end *to, const copy_end *from,
+                                 size_t bytes);
+tutti_status stream_submit_with_mark(tutti_stream *stream, tutti_status (*task)(void *), stream_mark *mark);
 
 /* Records a new mark on a stream, and releases the one that `*mark` held, which may be null. */
 tutti_status mark_renew(tutti_device *device, tutti_stream *stream, bool orders_only, stream_mark **mark);

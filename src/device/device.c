@@ -12,10 +12,11 @@
 #include "device/cpu/cpu.h"
 #include "device/cuda/card.h"
 #include "device/opencl/unit.h"
+#include "device/plugin/plugin.h"
 
 const device_backend *const device_backends[] = {&cpu_backend, &cuda_backend, &opencl_backend, NULL};
 
-enum { BACKEND_CPU = 0, BACKEND_COUNT = ARRAY_LENGTH(device_backends) - 1 };
+enum { BACKEND_CPU = 0, BUILT_IN = ARRAY_LENGTH(device_backends) - 1 };
 
 typedef struct {
     atomic_bool done;
@@ -26,17 +27,26 @@ typedef struct {
 
 atomic_bool device_foreign_memory;
 
-static discovery discoveries[BACKEND_COUNT];
+static discovery discoveries[BUILT_IN + MOST_PLUGINS];
 
 /* A driver may take seconds to start, which must not hold up the CPU's users. */
 static pthread_mutex_t cpu_lock = PTHREAD_MUTEX_INITIALIZER, driver_lock = PTHREAD_MUTEX_INITIALIZER;
+
+/* Null past the last. Only going beyond the built-in ones searches for plug-ins. */
+static const device_backend *backend_at(size_t index)
+{
+    if (index < BUILT_IN)
+        return device_backends[index];
+    const device_plugin *plugin = plugin_at(index - BUILT_IN);
+    return plugin ? &plugin->backend : NULL;
+}
 
 static void name_devices(size_t backend, const discovery *found)
 {
     for (int i = 0; i < found->count; i++) {
         tutti_device *device = &found->devices[i];
         text name = text_start(device->info.name, sizeof device->info.name);
-        device->backend = device_backends[backend];
+        device->backend = backend_at(backend);
         device->info.size = sizeof device->info;
         if (!device->info.allocation_bytes)
             device->info.allocation_bytes = device->info.memory_bytes;
@@ -58,7 +68,10 @@ static const discovery *discover(size_t backend)
     if (!found->done) {
         saved_error earlier = {0};
         error_save(&earlier, TUTTI_ERR_SYSTEM);
-        error_save(&found->absence, device_backends[backend]->discover(&found->devices, &found->count));
+        error_save(&found->absence,
+                   backend < BUILT_IN
+                       ? device_backends[backend]->discover(&found->devices, &found->count)
+                       : plugin_discover(plugin_at(backend - BUILT_IN), &found->devices, &found->count));
         error_restore(&earlier);
         name_devices(backend, found);
         found->done = true;
@@ -69,12 +82,12 @@ static const discovery *discover(size_t backend)
 
 size_t device_backend_count(void)
 {
-    return BACKEND_COUNT;
+    return BUILT_IN + plugin_count();
 }
 
 const char *device_backend_name(size_t index)
 {
-    return device_backends[index]->name;
+    return backend_at(index)->name;
 }
 
 tutti_status device_backend_check(size_t index, int *device_count)
@@ -92,7 +105,7 @@ tutti_device *device_cpu(void)
 
 tutti_device *device_at(size_t index)
 {
-    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
+    for (size_t backend = 0; backend_at(backend); backend++) {
         const discovery *found = discover(backend);
         if (index < (size_t)found->count)
             return &found->devices[index];
@@ -105,7 +118,7 @@ size_t tutti_device_count(void)
 {
     size_t count = 0;
 
-    for (size_t backend = 0; backend < BACKEND_COUNT; backend++)
+    for (size_t backend = 0; backend_at(backend); backend++)
         count += (size_t)discover(backend)->count;
     return count;
 }
@@ -124,7 +137,14 @@ tutti_status tutti_device_describe(const tutti_device *device, tutti_device_info
 {
     if (!device)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_describe: the device is null");
-    return sized_write("tutti_device_info", &device->info, sizeof device->info, info);
+    /* Opening a plug-in's device completes its description. */
+    bool changing = device->info.kind == TUTTI_DEVICE_PLUGIN && !device->opened;
+    if (changing)
+        pthread_mutex_lock(&driver_lock);
+    tutti_status status = sized_write("tutti_device_info", &device->info, sizeof device->info, info);
+    if (changing)
+        pthread_mutex_unlock(&driver_lock);
+    return status;
 }
 
 static tutti_status open_device(tutti_device *found, tutti_device **device)
@@ -147,34 +167,36 @@ tutti_status device_open_index(const device_backend *backend, int index, tutti_d
 {
     size_t position = 0;
 
-    while (device_backends[position] && device_backends[position] != backend)
+    while (backend_at(position) && backend_at(position) != backend)
         position++;
-    if (position == BACKEND_COUNT || index < 0 || index >= discover(position)->count)
+    if (!backend_at(position) || index < 0 || index >= discover(position)->count)
         return error_set(TUTTI_ERR_DEVICE, "no device \"%s:%d\" (see `tutti info`)", backend->name, index);
     return open_device(&discover(position)->devices[index], device);
 }
 
-/* The back end that "cuda" or "cuda:1" names, whatever its case; else BACKEND_COUNT. */
+/* The back end that "cuda" or "cuda:1" names, whatever its case; else the end of the list. */
 static size_t backend_of(const char *name)
 {
     size_t length = strcspn(name, ":"), backend = 0;
 
-    while (backend < BACKEND_COUNT && (strlen(device_backends[backend]->name) != length ||
-                                       strncasecmp(name, device_backends[backend]->name, length) != 0))
+    while (backend_at(backend) && (strlen(backend_at(backend)->name) != length ||
+                                   strncasecmp(name, backend_at(backend)->name, length) != 0))
         backend++;
     return backend;
 }
 
 /* False for a malformed name. The device is null if this machine lacks it. */
-static bool find_device(size_t backend, const char *name, tutti_device **device)
+static bool find_device(size_t backend, const char *name, int turn, tutti_device **device)
 {
     const char *colon = strchr(name, ':'), *word = colon ? colon + 1 : "0";
     const discovery *found = discover(backend);
     char *end;
     unsigned long index = strtoul(word, &end, 10);
 
-    if (!isdigit((unsigned char)*word) || *end)
-        return device_backends[backend]->find && device_backends[backend]->find(word, device);
+    if (!strcasecmp(word, "auto"))
+        index = found->count ? (unsigned long)turn % (unsigned long)found->count : 0;
+    else if (!isdigit((unsigned char)*word) || *end)
+        return backend_at(backend)->find && backend_at(backend)->find(word, device);
     *device = index < (unsigned long)found->count ? &found->devices[index] : NULL;
     return true;
 }
@@ -186,21 +208,29 @@ static tutti_status refuse_name(tutti_status status, const char *name, const sav
     char data[ERROR_TEXT_BYTES];
     text present = text_start(data, sizeof data);
     bool absent = absence && absence->status;
+    char kind_data[ERROR_TEXT_BYTES / 2];
+    text kinds = text_start(kind_data, sizeof kind_data);
 
-    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
-        if (absent && device_backends[backend]->on_request && !discoveries[backend].done) {
-            text_add(&present, ", and may have %s devices", device_backends[backend]->name);
+    for (size_t backend = 0; backend_at(backend); backend++) {
+        if (backend >= BUILT_IN && !plugin_at(backend - BUILT_IN)->file)
+            continue;
+        if (absent && backend_at(backend)->on_request && !discoveries[backend].done) {
+            text_add(&kinds, "%s%s", kinds.length ? " or " : "", backend_at(backend)->name);
             continue;
         }
         const discovery *found = discover(backend);
         for (int i = 0; i < found->count; i++)
             text_add(&present, "%s%s", present.length ? ", " : "", found->devices[i].info.name);
     }
-    return error_set(status, "no device \"%.200s\": this machine has %s (see `tutti info`)%s%s", name, data,
-                     absent ? "; " : "", absent ? absence->text : "");
+    if (kinds.length)
+        text_add(&present, ", and may have %s devices", kind_data);
+    text_add(&present, " (see `tutti info`)%s%s", absent ? "; " : "", absent ? absence->text : "");
+    if (plugins_check_setting())
+        text_add(&present, "; %s", tutti_last_error());
+    return error_set(status, "no device \"%.200s\": this machine has %s", name, data);
 }
 
-tutti_status tutti_device_open(const char *name, tutti_device **device)
+static tutti_status open_named(const char *name, int turn, tutti_device **device)
 {
     tutti_device *found;
 
@@ -208,7 +238,7 @@ tutti_status tutti_device_open(const char *name, tutti_device **device)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_open: the %s is null",
                          name ? "place for the device" : "name");
     size_t backend = backend_of(name);
-    if (backend == BACKEND_COUNT || !find_device(backend, name, &found))
+    if (!backend_at(backend) || !find_device(backend, name, turn, &found))
         return refuse_name(TUTTI_ERR_ARGUMENT, name, NULL);
     if (!found)
         return refuse_name(TUTTI_ERR_DEVICE, name, &discover(backend)->absence);
@@ -218,11 +248,16 @@ tutti_status tutti_device_open(const char *name, tutti_device **device)
     return TUTTI_OK;
 }
 
+tutti_status tutti_device_open(const char *name, tutti_device **device)
+{
+    return open_named(name, 0, device);
+}
+
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device)
 {
     if (!name || strcasecmp(name, "auto") != 0)
-        return tutti_device_open(name, device);
-    for (size_t backend = BACKEND_CPU + 1; backend < BACKEND_COUNT; backend++) {
+        return open_named(name, turn, device);
+    for (size_t backend = BACKEND_CPU + 1; backend < BUILT_IN; backend++) {
         const discovery *found = device_backends[backend]->on_request ? NULL : discover(backend);
         if (found && found->count)
             return open_device(&found->devices[(size_t)turn % (size_t)found->count], device);
@@ -283,10 +318,11 @@ static int visit_library(struct dl_phdr_info *object, size_t size, void *argumen
     scan->loads = object->dlpi_adds;
     if (scan->loads == scan->known_loads)
         return 1;
-    for (size_t backend = 0; backend < BACKEND_COUNT; backend++) {
+    for (size_t backend = 0; backend < BUILT_IN; backend++) {
         if (device_backends[backend]->notice)
             device_backends[backend]->notice(object->dlpi_name);
     }
+    plugins_notice(object->dlpi_name);
     return 0;
 }
 

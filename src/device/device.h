@@ -22,7 +22,7 @@ struct tutti_device {
     const device_backend *backend;
     int index; /* among its back end's devices; -1 if it is wrapped */
     tutti_device_info info;
-    unsigned char uuid[16]; /* a CUDA card's, the same in every process of a host; else zeros */
+    unsigned char uuid[16]; /* a card's, the same in every process of a host; else zeros */
     void *state;            /* the back end's */
     void *domain;           /* null, or what the devices that share its memory have in common */
     atomic_bool opened;     /* a device that is not wrapped stays open for the life of the process */
@@ -62,16 +62,20 @@ static inline bool device_reaches(const tutti_device *device, const tutti_device
     return device == owner || (device && owner && device->domain && device->domain == owner->domain);
 }
 
-/* Opens `name`. For "auto" that is CUDA card `turn` modulo the number of cards, or the CPU if there is none.
- */
+/* Opens `name`. For "KIND:auto" that is the kind's device `turn` modulo their number. "auto" is "cuda:auto",
+ * or the CPU if there is no card. */
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device);
 
-/* The kinds of device that this build knows: "cpu", "cuda", "opencl". */
+/* The kinds of device: "cpu", "cuda", "opencl", "mlu" and "ascend", present or not, then other plug-ins. */
 size_t device_backend_count(void);
 const char *device_backend_name(size_t index);
 
 /* Loads the back end and counts its devices. If there is none, the error says why. */
 tutti_status device_backend_check(size_t index, int *device_count);
+
+/* For a kind of device or a vendor's library, as `tutti info` names them: null, or words that follow the name
+ * and say that it has never met its hardware. */
+const char *device_caveat(const char *kind);
 
 /* Set once a back end whose own allocations Tutti accepts (cudaMalloc) has been loaded. */
 extern atomic_bool device_foreign_memory;
@@ -107,7 +111,8 @@ void memory_release(tutti_device *device, void *pointer, size_t bytes);
 tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tutti_device *from_device,
                          size_t bytes);
 
-/* Whether the stream, which may be null, has a thread for the host's tasks. CUDA's have none. */
+/* Whether the stream, which may be null, has a thread for the host's tasks. CUDA's have none, nor has a
+ * plug-in's once the program has its queue. */
 bool stream_takes_tasks(const tutti_stream *stream);
 
 /* Queues `task` on such a stream. It runs even after earlier work failed; its failure becomes the stream's.

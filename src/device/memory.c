@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "device/backend.h"
+#include "device/plugin/plugin.h"
 #include "device/shareable.h"
 
 typedef tutti_status (*allocator)(tutti_device *device, size_t bytes, void **pointer);
@@ -18,9 +19,12 @@ static tutti_status refuse_size(const tutti_device *device, size_t bytes)
 
     text_add(&message, "out of memory on %s: can't allocate %zu bytes (", info->name, bytes);
     text_add_bytes(&message, bytes);
-    text_add(&message, "); it has ");
-    text_add_bytes(&message, info->memory_bytes);
-    text_add(&message, " in all");
+    text_add(&message, ")");
+    if (info->memory_bytes) {
+        text_add(&message, "; it has ");
+        text_add_bytes(&message, info->memory_bytes);
+        text_add(&message, " in all");
+    }
     if (info->allocation_bytes && info->allocation_bytes < size_min(bytes, info->memory_bytes)) {
         text_add(&message, ", and gives at most ");
         text_add_bytes(&message, info->allocation_bytes);
@@ -50,7 +54,11 @@ void memory_release(tutti_device *device, void *pointer, size_t bytes)
 static tutti_status allocate_pinned(tutti_device *device, size_t bytes, void **pointer)
 {
     /* The pages come as they are touched, and pinning more than there are would get the process killed. */
-    if (bytes > device_cpu()->info.memory_bytes || shareable_allocate(bytes, pointer))
+    if (bytes > device_cpu()->info.memory_bytes)
+        return refuse_size(device_cpu(), bytes);
+    if (device->backend->allocate_pinned)
+        return device->backend->allocate_pinned(device, bytes, pointer);
+    if (shareable_allocate(bytes, pointer))
         return refuse_size(device_cpu(), bytes);
     tutti_status status = device->backend->pin ? device->backend->pin(device, *pointer, bytes) : TUTTI_OK;
     if (status)
@@ -61,13 +69,17 @@ static tutti_status allocate_pinned(tutti_device *device, size_t bytes, void **p
 /* The owner of a RANGE_ALLOCATION. */
 typedef struct {
     tutti_device *device;
-    bool pinned;
+    bool pinned, adopted;
 } allocation;
 
 static void release_allocation(allocation origin, void *start, size_t bytes)
 {
-    if (!origin.pinned)
+    if (origin.adopted)
+        origin.device->backend->forget(origin.device, start, bytes);
+    else if (!origin.pinned)
         memory_release(origin.device, start, bytes);
+    else if (origin.device->backend->release_pinned)
+        origin.device->backend->release_pinned(origin.device, start, bytes);
     else if (origin.device->backend->unpin)
         origin.device->backend->unpin(origin.device, start, bytes);
     else
@@ -92,7 +104,29 @@ static tutti_status register_allocation(allocation origin, tutti_device *home, v
 
 tutti_status memory_register(tutti_device *device, void *start, size_t bytes)
 {
-    return register_allocation((allocation){device, false}, device, start, bytes);
+    return register_allocation((allocation){.device = device}, device, start, bytes);
+}
+
+tutti_status tutti_memory_adopt(tutti_device *device, void *pointer, size_t bytes)
+{
+    address_range known;
+
+    if (!device || !pointer)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_memory_adopt: the %s is null",
+                         device ? "pointer" : "device");
+    if (!device->backend->forget)
+        return error_set(
+            TUTTI_ERR_UNSUPPORTED,
+            "tutti_memory_adopt is for plug-ins' devices, not %s: memory from malloc or cudaMalloc "
+            "works as it is, and a cl_mem goes to tutti_memory_wrap",
+            device->info.name);
+    if (!bytes || bytes > PTRDIFF_MAX || bytes > UINTPTR_MAX - (uintptr_t)pointer)
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_memory_adopt: %zu bytes at %p are no range of memory",
+                         bytes, pointer);
+    if (registry_find(pointer, &known))
+        return error_set(TUTTI_ERR_ARGUMENT, "tutti_memory_adopt: %p is already known, as memory of %s",
+                         pointer, known.device ? known.device->info.name : "the host");
+    return register_allocation((allocation){.device = device, .adopted = true}, device, pointer, bytes);
 }
 
 typedef enum { MEMORY_OWN, MEMORY_PINNED, MEMORY_MANAGED } memory_kind;
@@ -100,7 +134,7 @@ typedef enum { MEMORY_OWN, MEMORY_PINNED, MEMORY_MANAGED } memory_kind;
 static tutti_status hand_out(const char *caller, memory_kind kind, tutti_device *device, size_t bytes,
                              void **pointer)
 {
-    allocation origin = {device, false};
+    allocation origin = {.device = device};
     tutti_device *home = NULL;
     void *start = NULL;
 
@@ -162,7 +196,7 @@ static tutti_status identify(copy_end *end, size_t *room)
         if ((*backend)->identify && !end->device && !end->mapper)
             TRY((*backend)->identify(end, room));
     }
-    return TUTTI_OK;
+    return end->device || end->mapper || end->registered ? TUTTI_OK : plugins_identify(end, room);
 }
 
 static size_t room_in(const address_range *range, const void *address)
@@ -223,6 +257,16 @@ tutti_status memory_locate_slow(const char *what, const void *address, size_t by
     return TUTTI_OK;
 }
 
+/* `device` makes the copy, and reaches both ends. */
+static tutti_status copy_by(tutti_device *device, void *to, tutti_device *to_device, const void *from,
+                            tutti_device *from_device, size_t bytes)
+{
+    if (LIKELY(device->backend->copy))
+        return device->backend->copy(device, to, from, bytes);
+    return device->backend->copy_ends(device, &(copy_end){.address = to, .device = to_device},
+                                      &(copy_end){.address = (char *)from, .device = from_device}, bytes);
+}
+
 static tutti_status copy_through_host(char *to, tutti_device *to_device, const char *from,
                                       tutti_device *from_device, size_t bytes)
 {
@@ -232,9 +276,9 @@ static tutti_status copy_through_host(char *to, tutti_device *to_device, const c
 
     for (size_t done = 0; done < bytes && !status; done += chunk) {
         chunk = size_min(chunk, bytes - done);
-        status = from_device->backend->copy(from_device, staging, from + done, chunk);
+        status = copy_by(from_device, staging, NULL, from + done, from_device, chunk);
         if (!status)
-            status = to_device->backend->copy(to_device, to + done, staging, chunk);
+            status = copy_by(to_device, to + done, to_device, staging, NULL, chunk);
     }
     free(staging);
     return status;
@@ -249,7 +293,7 @@ tutti_status memory_copy(void *to, tutti_device *to_device, const void *from, tu
         return TUTTI_OK;
     if (from_device && (from_device->backend != device->backend || from_device->domain != device->domain))
         return copy_through_host(to, to_device, from, from_device, bytes);
-    return device->backend->copy(device, to, from, bytes);
+    return copy_by(device, to, to_device, from, from_device, bytes);
 }
 
 static tutti_status copy_now(const copy_end *to, const copy_end *from, size_t bytes)

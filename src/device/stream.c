@@ -62,12 +62,17 @@ void *tutti_stream_native(tutti_stream *stream)
     if (!stream || !stream->device->backend->streams)
         return NULL;
     atomic_store_explicit(&stream->exposed, true, memory_order_relaxed);
+    if (stream->device->backend->streams->expose)
+        stream->device->backend->streams->expose(stream);
     return stream->native;
 }
 
 bool stream_takes_tasks(const tutti_stream *stream)
 {
-    return stream && !stream->device->one_thread && device_stream_ops(stream->device)->submit;
+    if (!stream || stream->device->one_thread)
+        return false;
+    const stream_ops *ops = device_stream_ops(stream->device);
+    return ops->submit && !(ops->expose && stream->exposed);
 }
 
 tutti_status stream_submit(tutti_stream *stream, tutti_status (*task)(void *), void *argument)

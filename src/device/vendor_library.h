@@ -34,7 +34,7 @@ typedef struct vendor_library {
     size_t id_bytes;
 
     /* Gives a text that names the version, or says why there is no library. It needs no card. */
-    tutti_status (*load)(const char **version);
+    tutti_status (*load)(const struct vendor_library *self, const char **version);
 
     /* On rank 0. */
     tutti_status (*make_id)(tutti_device *device, void *id);
@@ -42,14 +42,15 @@ typedef struct vendor_library {
     /* A clique that it has set must be aborted, even if it fails. */
     tutti_status (*join)(tutti_device *device, const void *id, int rank, int size, void **clique);
 
-    /* Ready: it has joined, and all that it was given is on the stream. Gives any failure since. */
+    /* Ready: it has joined, and all that it was given is on the stream, or has run. Gives any failure since.
+     */
     tutti_status (*poll)(void *clique, bool *ready);
 
     /* Queues transfers that must all be able to run at once. At most one goes each way for each peer. */
     tutti_status (*transfer)(void *clique, const vendor_transfer *list, size_t count, tutti_stream *stream);
 
     /* Whether `run` gives exactly Tutti's result, but for the order in which it combines ranks. */
-    bool (*offers)(collective kind, tutti_dtype dtype, tutti_op op);
+    bool (*offers)(const struct vendor_library *self, collective kind, tutti_dtype dtype, tutti_op op);
     tutti_status (*run)(void *clique, const vendor_call *call, tutti_stream *stream);
 
     /* Ends whatever is under way, without waiting for peers, and frees the clique. The thread is the engine's

@@ -16,6 +16,7 @@
 #include "dsm/link.h"
 #include "dsm/lock.h"
 #include "dsm/pinned.h"
+#include "dsm/pool.h"
 #include "dsm/shelf.h"
 #include "dsm/sync.h"
 
@@ -128,6 +129,7 @@ tutti_status tutti_dsm_destroy(tutti_dsm *dsm)
         error_save(&failure, agree_on_call(dsm->comm, TUTTI_OK, "tutti_dsm_destroy"));
     }
     error_save(&failure, take_apart(dsm));
+    pool_drop_plugins();
     return in_call("tutti_dsm_destroy", error_restore(&failure));
 }
 

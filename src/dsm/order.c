@@ -124,8 +124,12 @@ bool fence_passed(fence *point)
         point->passed = complete;
         return complete;
     }
-    if (!is_card(point->mark.device))
-        return false;
+    if (!is_card(point->mark.device)) {
+        const stream_ops *ops = device_stream_ops(point->mark.device);
+        if (ops->mark_reached && ops->mark_reached(&point->mark))
+            point->passed = true;
+        return point->passed;
+    }
     if (card_enter(point->mark.device, &pushed) == DRIVER_OK &&
         cuda_driver.event_query(point->mark.native) == DRIVER_OK)
         point->passed = true;

@@ -28,6 +28,23 @@ void pool_drop(pool_buffer *buffer)
     free(buffer);
 }
 
+static void drop_all(pool_buffer *list)
+{
+    for (pool_buffer *next; list; list = next) {
+        next = list->next;
+        pool_drop(list);
+    }
+}
+
+static void move_to(pool_buffer **list, pool_buffer **link)
+{
+    pool_buffer *buffer = *link;
+
+    *link = buffer->next;
+    buffer->next = *list;
+    *list = buffer;
+}
+
 /* Frees the device's idle buffers beyond the bounds; or all of them, waiting for busy ones. */
 static void evict(tutti_device *device, bool all)
 {
@@ -38,9 +55,7 @@ static void evict(tutti_device *device, bool all)
     for (pool_buffer **link = &kept, *buffer; (buffer = *link);) {
         bool ours = buffer->device == device, fits = places && buffer->capacity <= room;
         if (ours && (all || (!fits && fence_passed(buffer->returned)))) {
-            *link = buffer->next;
-            buffer->next = evicted;
-            evicted = buffer;
+            move_to(&evicted, link);
             continue;
         }
         if (ours && fits) {
@@ -50,10 +65,22 @@ static void evict(tutti_device *device, bool all)
         link = &buffer->next;
     }
     pthread_mutex_unlock(&lock);
-    for (pool_buffer *next; evicted; evicted = next) {
-        next = evicted->next;
-        pool_drop(evicted);
+    drop_all(evicted);
+}
+
+void pool_drop_plugins(void)
+{
+    pool_buffer *idle = NULL;
+
+    pthread_mutex_lock(&lock);
+    for (pool_buffer **link = &kept; *link;) {
+        if ((*link)->device->info.kind == TUTTI_DEVICE_PLUGIN && fence_passed((*link)->returned))
+            move_to(&idle, link);
+        else
+            link = &(*link)->next;
     }
+    pthread_mutex_unlock(&lock);
+    drop_all(idle);
 }
 
 void pool_trim(tutti_device *device)

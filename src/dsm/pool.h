@@ -29,4 +29,7 @@ void pool_drop(pool_buffer *buffer);
 /* Applies the bounds to buffers whose work has run since they came back. */
 void pool_trim(tutti_device *device);
 
+/* Frees the idle buffers of plug-ins' devices, which nothing but a shared memory could use again. */
+void pool_drop_plugins(void);
+
 #endif

@@ -29,6 +29,7 @@ tutti_status vendor_engine_open(vendor_engine *engine, channel *ch, tutti_device
                                 const vendor_terms *terms)
 {
     const vendor_library *vendor = device->backend->vendor;
+    const member_facts *facts = &ch->team->self->facts;
     size_t size = (size_t)ch->size;
 
     *engine = (vendor_engine){.channel = ch,
@@ -39,8 +40,10 @@ tutti_status vendor_engine_open(vendor_engine *engine, channel *ch, tutti_device
                               .id = calloc(1, vendor->id_bytes),
                               .transfers = calloc(2 * size, sizeof *engine->transfers),
                               .inputs = calloc(size, sizeof *engine->inputs)};
-    engine->own.card = hash_bytes(vendor_emulates_cards() ? ch->team->self->facts.process : 0, device->uuid,
-                                  sizeof device->uuid);
+    /* A plug-in's card may be known only by its place in the machine. */
+    uint64_t place = device->info.kind == TUTTI_DEVICE_PLUGIN ? facts->site.machine : 0;
+    engine->own.card =
+        hash_bytes(vendor_emulates_cards() ? facts->process : place, device->uuid, sizeof device->uuid);
     return engine->reports && engine->id && engine->transfers && engine->inputs
                ? TUTTI_OK
                : error_no_memory("a communicator");
@@ -162,7 +165,7 @@ static vendor_way choose_way(const vendor_engine *e, uint64_t flags)
     uint64_t obstacles = REPORT_STAGES | (reduces ? REPORT_KEEPS_ORDER | REPORT_MISALIGNED : 0U);
 
     if (r->variant == VARIANT_PLAIN && !(flags & obstacles) &&
-        e->link.library->offers(r->kind, r->dtype, r->op))
+        e->link.library->offers(e->link.library, r->kind, r->dtype, r->op))
         return WAY_WHOLE;
     return reduces ? WAY_SLICES : WAY_TRANSFERS;
 }
@@ -183,6 +186,9 @@ static vendor_result read_offers(vendor_engine *e)
         return VENDOR_DECLINED;
     e->any_staged = flags & REPORT_STAGES;
     e->way = choose_way(e, flags);
+    /* Without a kernel the slices would cross the bus as well, as all that the host engine moves does. */
+    if (e->way == WAY_SLICES && !e->device->backend->kernels && !e->terms.insists)
+        return VENDOR_DECLINED;
     return e->joined ? begin_call(e) : begin(e, TASK_LOAD);
 }
 
@@ -191,7 +197,7 @@ static tutti_status load(vendor_engine *e)
     const vendor_library *vendor = e->link.library;
     const channel *ch = e->channel;
 
-    TRY(vendor->load(&e->version));
+    TRY(vendor->load(vendor, &e->version));
     TRY(bounce_open(&e->scratch, e->device, e->device, e->terms.scratch_bytes));
     return ch->self == 0 ? vendor->make_id(e->device, e->id) : TUTTI_OK;
 }

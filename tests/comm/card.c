@@ -33,7 +33,7 @@ void card_require_nccl(int argc, char **argv)
     test_require_network();
     pid_t child = fork();
     if (child == 0)
-        _exit(nccl_library.load(&version) != TUTTI_OK);
+        _exit(nccl_library.load(&nccl_library, &version) != TUTTI_OK);
     waitpid(child, &status, 0);
     if (status) {
         printf("skipped, for want of NCCL\n");

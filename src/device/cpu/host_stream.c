@@ -81,14 +81,14 @@ static tutti_status run_copy(void *argument)
     return status;
 }
 
-static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes)
+tutti_status stream_copy_by_task(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes)
 {
     queued_copy *job = malloc(sizeof *job);
 
     if (!job)
         return error_no_memory("a queued copy");
     *job = (queued_copy){*to, *from, bytes, registry_pin(to->address), registry_pin(from->address)};
-    tutti_status status = queue_submit(stream->native, run_copy, job);
+    tutti_status status = stream_submit(stream, run_copy, job);
     if (status)
         free_copy(job);
     else if (to->device || from->device)
@@ -96,11 +96,10 @@ static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_en
     return status;
 }
 
-/* Queues a task that ends by releasing `mark`. */
-static tutti_status submit_with_mark(tutti_stream *stream, tutti_status (*task)(void *), stream_mark *mark)
+tutti_status stream_submit_with_mark(tutti_stream *stream, tutti_status (*task)(void *), stream_mark *mark)
 {
     mark_retain(mark);
-    tutti_status status = queue_submit(stream->native, task, mark);
+    tutti_status status = stream_submit(stream, task, mark);
     if (status)
         mark_release(mark);
     return status;
@@ -110,7 +109,7 @@ static tutti_status follow(tutti_stream *stream, stream_mark *mark)
 {
     bool needs_driver = mark_needs_driver(mark);
 
-    TRY(submit_with_mark(stream, mark_await_task, mark));
+    TRY(stream_submit_with_mark(stream, mark_await_task, mark));
     if (needs_driver)
         stream_note_driver_call(stream);
     return TUTTI_OK;
@@ -170,7 +169,7 @@ static tutti_status mark_record(stream_mark *mark, tutti_stream *stream)
     }
     point->reached = false;
     point->needs_driver = stream && queue_has_flagged(stream->native);
-    tutti_status status = stream ? submit_with_mark(stream, reach_mark, mark) : TUTTI_OK;
+    tutti_status status = stream ? stream_submit_with_mark(stream, reach_mark, mark) : TUTTI_OK;
     if (!stream || status)
         reach(point);
     return status;
@@ -212,7 +211,7 @@ const stream_ops host_stream_ops = {
     .destroy = destroy,
     .drain = drain,
     .query = query,
-    .copy = copy,
+    .copy = stream_copy_by_task,
     .submit = submit,
     .follow = follow,
     .mark_record = mark_record,

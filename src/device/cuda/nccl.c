@@ -42,7 +42,7 @@ static void introduce(void)
     setenv("NCCL_NET", "Socket", 0);
 }
 
-static tutti_status load(const char **version)
+static tutti_status load(const vendor_library *self, const char **version)
 {
     static const char *const symbols[] = {NCCL_FUNCTIONS(LIBRARY_SYMBOL)};
     static const char *const files[] = {"$NCCL_HOME/lib/libnccl.so.2",        "libnccl.so.2",
@@ -57,6 +57,7 @@ static tutti_status load(const char **version)
                            .lock = PTHREAD_MUTEX_INITIALIZER};
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
+    (void)self;
     /* The real library's calls to its own functions would go there. */
     if (dlsym(RTLD_DEFAULT, DROP_IN_MARKER))
         return error_set(TUTTI_ERR_UNSUPPORTED, "this process's NCCL is Tutti's own drop-in");
@@ -152,10 +153,11 @@ static const counterpart ops[OP_COUNT] = {[TUTTI_SUM] = {true, NCCL_SUM},
                                           [TUTTI_MIN] = {true, NCCL_MIN},
                                           [TUTTI_MAX] = {true, NCCL_MAX}};
 
-static bool offers(collective kind, tutti_dtype dtype, tutti_op op)
+static bool offers(const vendor_library *self, collective kind, tutti_dtype dtype, tutti_op op)
 {
     bool drops_nan = (dtype == TUTTI_F32 || dtype == TUTTI_F64) && (op == TUTTI_MIN || op == TUTTI_MAX);
 
+    (void)self;
     if (!collective_table[kind].reduces)
         return kind == COLLECTIVE_BROADCAST || kind == COLLECTIVE_ALLGATHER;
     return dtypes[dtype].same && ops[op].same && !drops_nan;

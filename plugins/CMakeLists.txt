@@ -1,0 +1,33 @@
+# Builds and installs the plug-in for each SDK that is named. By itself (cmake -S plugins) this serves a Tutti that
+# is installed already.
+cmake_minimum_required(VERSION 3.18)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "")
+  project(tutti_plugins LANGUAGES C)
+  include(GNUInstallDirs)
+  include(plugins.cmake)
+  set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+  if(NOT NEUWARE_HOME AND NOT ASCEND_HOME_PATH)
+    message(FATAL_ERROR "Set NEUWARE_HOME or ASCEND_HOME_PATH to the SDK's folder")
+  endif()
+endif()
+
+# Machines with only a vendor's runtime set the variable too, and must still get Tutti.
+function(add_plugin kind variable header library)
+  if(NOT ${variable})
+    return()
+  endif()
+  get_filename_component(sdk "${${variable}}" ABSOLUTE)
+  foreach(file include/${header} lib64/${library})
+    if(NOT EXISTS "${sdk}/${file}")
+      message(WARNING "The plug-in ${kind} is left out: ${variable} is ${sdk}, which has no ${file}")
+      return()
+    endif()
+  endforeach()
+  cmake_language(CALL tutti_add_${kind}_plugin tutti_${kind} ${sdk} ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/tutti-plugins)
+  install(TARGETS tutti_${kind} LIBRARY DESTINATION ${CMAKE_INSTALL_LIBDIR}/tutti-plugins)
+  message(STATUS "The plug-in ${kind} is built against ${sdk}")
+endfunction()
+
+add_plugin(mlu NEUWARE_HOME cnrt.h libcnrt.so)
+add_plugin(ascend ASCEND_HOME_PATH acl/acl.h libascendcl.so)
