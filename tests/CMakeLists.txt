@@ -66,7 +66,7 @@ endforeach()
 
 # These also run on stand-ins for NVIDIA's libraries, as FOLDER.NAME.doubles.
 file(GLOB double_sources CONFIGURE_DEPENDS doubles/*.c)
-add_library(cuda_doubles MODULE ${double_sources} support/reference.c)
+add_library(cuda_doubles MODULE ${double_sources} doubles/core/meeting.c support/reference.c)
 target_include_directories(cuda_doubles PRIVATE . ../src ../include)
 target_link_libraries(cuda_doubles PRIVATE tutti_internal)
 set(doubles ${CMAKE_CURRENT_BINARY_DIR}/doubles)

@@ -3,45 +3,25 @@
  *   old      the version is too old           refuse  calls fail at once
  *   join     joining fails, and peers wait    break   a kernel ends early, and the communicator has an error
  *   stall    a kernel gets nowhere            die, stop  a kernel sends its process SIGKILL or SIGSTOP */
-#include <fcntl.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/types.h"
+#include "core/meeting.h"
 #include "device/cuda/nccl_interface.h"
 #include "double.h"
 #include "support/reference.h"
 
-enum { MOST_RANKS = 8, PIPE_BYTES = 128 << 10, SYSTEM_ERROR = 2, INVALID_USAGE = 5 };
+enum { MOST_RANKS = 8, SYSTEM_ERROR = 2, INVALID_USAGE = 5 };
 
 NCCL_FUNCTIONS(DOUBLE_DECLARATION)
-
-typedef struct {
-    _Atomic size_t filled;
-    size_t message_bytes;
-    char data[PIPE_BYTES];
-} one_way;
-
-typedef struct {
-    _Atomic int arrivals;
-    one_way pipes[MOST_RANKS][MOST_RANKS];
-} meeting;
-
-typedef struct {
-    bool sends;
-    int peer;
-    const void *address;
-    char *memory;
-    size_t bytes, done;
-} transfer;
 
 typedef struct {
     nccl_comm comm;
     cu_stream stream;
     char fault[16];
     transfer transfers[2 * MOST_RANKS];
+    const void *addresses[2 * MOST_RANKS]; /* on the card */
     int count;
     struct {
         const void *send; /* null if it is only transfers */
@@ -92,61 +72,30 @@ const char *ncclGetLastError(nccl_comm comm)
 
 nccl_result ncclGetUniqueId(nccl_id *id)
 {
-    int fd = memfd_create("nccl", MFD_CLOEXEC);
-
-    insist(fd >= 0 && !ftruncate(fd, sizeof(meeting)));
-    snprintf(id->bytes, sizeof id->bytes, "/proc/%d/fd/%d", getpid(), fd);
+    meeting_announce(id->bytes);
     return NCCL_OK;
 }
 
 nccl_result ncclCommInitRankConfig(nccl_comm *comm, int size, nccl_id id, int rank, nccl_options *options)
 {
     struct ncclComm made = {.rank = rank, .size = size, .card = double_card()};
-    int fd = open(id.bytes, O_RDWR | O_CLOEXEC);
 
     insist(size <= MOST_RANKS && options->magic == NCCL_OPTIONS_MAGIC && !options->blocking);
-    if (fd < 0)
+    made.meeting = meeting_open(id.bytes);
+    if (!made.meeting)
         return SYSTEM_ERROR;
-    made.meeting = mmap(NULL, sizeof(meeting), PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
-    insist(made.meeting != MAP_FAILED && !close(fd) && !cuCtxGetCurrent(&made.context));
+    insist(!cuCtxGetCurrent(&made.context));
     if (has_fault("join"))
         made.error = SYSTEM_ERROR;
     else
-        made.meeting->arrivals++;
+        meeting_arrive(made.meeting);
     *comm = double_copy_of(&made, sizeof made);
     return NCCL_BUSY;
 }
 
-static bool advance(nccl_comm comm, transfer *t)
+static bool is_aborted(void *comm)
 {
-    one_way *pipe =
-        t->sends ? &comm->meeting->pipes[comm->rank][t->peer] : &comm->meeting->pipes[t->peer][comm->rank];
-    size_t bytes = size_min(t->bytes - t->done, PIPE_BYTES);
-
-    if (bytes == 0 || (pipe->filled == 0) != t->sends)
-        return false;
-    if (t->sends)
-        pipe->message_bytes = t->bytes;
-    insist(pipe->message_bytes == t->bytes);
-    memcpy(t->sends ? pipe->data : t->memory + t->done, t->sends ? t->memory + t->done : pipe->data, bytes);
-    pipe->filled = t->sends ? bytes : 0;
-    t->done += bytes;
-    return true;
-}
-
-static void run_transfers(kernel *k)
-{
-    bool stalls = !strcmp(k->fault, "stall");
-
-    for (bool unfinished = true; unfinished && !k->comm->aborted;) {
-        bool moved = unfinished = false;
-        for (transfer *t = k->transfers; t < k->transfers + k->count; t++) {
-            moved |= !stalls && advance(k->comm, t);
-            unfinished |= t->done < t->bytes;
-        }
-        if (unfinished && !moved)
-            clock_sleep(50e-6);
-    }
+    return ((nccl_comm)comm)->aborted;
 }
 
 static void reduce_backwards(int card, kernel *k)
@@ -176,14 +125,19 @@ static void run_kernel(int card, void *argument)
         k->comm->error = SYSTEM_ERROR;
         return;
     }
-    for (transfer *t = k->transfers; t < k->transfers + k->count; t++)
-        t->memory = t->address ? double_reach(card, (uintptr_t)t->address, t->bytes) : calloc(1, t->bytes);
-    run_transfers(k);
+    for (int i = 0; i < k->count; i++) {
+        transfer *t = &k->transfers[i];
+        t->memory =
+            k->addresses[i] ? double_reach(card, (uintptr_t)k->addresses[i], t->bytes) : calloc(1, t->bytes);
+    }
+    while (!strcmp(k->fault, "stall") && !k->comm->aborted)
+        clock_sleep(1e-3);
+    meeting_exchange(k->comm->meeting, k->comm->rank, k->transfers, k->count, 0, is_aborted, k->comm);
     if (k->reduction.recv)
         reduce_backwards(card, k);
-    for (const transfer *t = k->transfers; t < k->transfers + k->count; t++) {
-        if (!t->address)
-            free(t->memory);
+    for (int i = 0; i < k->count; i++) {
+        if (!k->addresses[i])
+            free(k->transfers[i].memory);
     }
 }
 
@@ -197,7 +151,7 @@ nccl_result ncclCommGetAsyncError(nccl_comm comm, nccl_result *state)
         cuCtxPopCurrent_v2(&popped);
         comm->unlaunched = NULL;
     }
-    comm->ready = comm->meeting->arrivals == comm->size && !comm->unlaunched;
+    comm->ready = meeting_is_full(comm->meeting, comm->size, 0) && !comm->unlaunched;
     *state = comm->error ? comm->error : comm->ready ? NCCL_OK : NCCL_BUSY;
     return NCCL_OK;
 }
@@ -206,7 +160,7 @@ nccl_result ncclCommAbort(nccl_comm comm)
 {
     comm->aborted = true;
     double_wait_for_card(comm->card);
-    munmap(comm->meeting, sizeof(meeting));
+    meeting_close(comm->meeting);
     free(comm->unlaunched);
     free(comm);
     return NCCL_OK;
@@ -242,8 +196,8 @@ static nccl_result add(bool sends, const void *address, size_t bytes, int peer, 
     insist(peer >= 0 && peer < comm->size && bytes > 0 && group.count < 2 * MOST_RANKS);
     group.comm = comm;
     group.stream = stream;
-    group.transfers[group.count++] =
-        (transfer){.sends = sends, .peer = peer, .address = address, .bytes = bytes};
+    group.addresses[group.count] = address;
+    group.transfers[group.count++] = (transfer){.sends = sends, .peer = peer, .bytes = bytes};
     return ncclGroupEnd();
 }
 

@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "control.h"
 #include "meeting.h"
+#include "tutti/types.h"
 
 #define SDK_CARD_BYTES (4 * GIB)
 

@@ -6,8 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "tutti/types.h"
-
 enum { MEETING_RANKS = 16, MEETING_NAME_BYTES = 64 };
 
 typedef struct meeting meeting;
