@@ -83,5 +83,6 @@ foreach(topic cancel guests peers vendor vendor_faults)
     PROPERTIES TIMEOUT 600 ENVIRONMENT "DOUBLES=1;LD_LIBRARY_PATH=${doubles};NCCL_HOME=;TUTTI_CACHE_DIR=${doubles}/cache")
 endforeach()
 
+add_subdirectory(cli/selftest)
 add_subdirectory(compat/clblas)
 add_subdirectory(doubles)

@@ -149,6 +149,9 @@ static void on_streams(tutti_comm *comm)
         spec.count = turn++ % 3 ? FEW : MANY;
         trial_run_between(spec, seat == 0 ? &late : seat == 1 ? &busy : NULL);
     }
+    /* A stream whose handle the program has taken may have to work in another way. */
+    (void)tutti_stream_native(spec.stream);
+    trial_run_between((trial_spec){comm, COLLECTIVE_ALLREDUCE, .count = MANY, .stream = spec.stream}, &busy);
     tutti_stream_destroy(spec.stream);
     delay_close(&busy);
     delay_close(&late);

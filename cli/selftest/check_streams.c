@@ -211,6 +211,36 @@ void check_streams_peers(void)
         hand_over_with(self.place.partner);
 }
 
+/* The upload goes through the owner, so the download shows that both are one queue. */
+static void through_a_wrapper(relay *r)
+{
+    tutti_stream *owner = r->stream, *wrapper;
+
+    REQUIRE(tutti_stream_wrap(self.device, tutti_stream_native(owner), &wrapper));
+    relay_upload(r);
+    relay_download(r, wrapper);
+    REQUIRE(tutti_stream_wait(wrapper));
+    buffer_verify(&r->sink);
+    REQUIRE(tutti_stream_wait(owner));
+    r->stream = wrapper;
+    shuffle(r);
+    wait_for_events(r);
+    tutti_stream_destroy(wrapper);
+    r->stream = owner;
+}
+
+void check_streams_wrapped(void)
+{
+    tutti_stream *stream = new_stream(self.device);
+    bool has_handle = tutti_stream_native(stream);
+
+    tutti_stream_destroy(stream);
+    if (has_handle)
+        behind_each_delay("copies on a stream, and on a wrapper of its handle", through_a_wrapper);
+    else
+        absent("its streams have no handles of their own");
+}
+
 /* The next allocation is likely to get the freed memory, and overwrites it. */
 static void free_early(relay *r)
 {

@@ -1,14 +1,62 @@
-/* Which ranks test a device, and with which others. */
+/* How many ranks there are, which of them test a device, and with which others. */
 #include <string.h>
+#include <strings.h>
 
 #include "base/settings.h"
 #include "selftest/session.h"
+#include "transport/emulation.h"
+
+/* The fewest ranks whose sum depends on its order. */
+enum { FEWEST_RANKS = 3 };
 
 bool same_kind(const char *a, const char *b)
 {
-    size_t length = strcspn(a, ":");
+    size_t length = strcspn(a, ":,");
 
-    return length == strcspn(b, ":") && !strncmp(a, b, length);
+    return length == strcspn(b, ":,") && !strncasecmp(a, b, length);
+}
+
+static const char *next_name(const char *list)
+{
+    const char *comma = strchr(list, ',');
+
+    return comma && comma[1] ? comma + 1 : NULL;
+}
+
+/* Enough for "KIND:auto" to reach every device of its kind. */
+static size_t ranks_for(const char *name, const survey *found)
+{
+    size_t count = 0;
+
+    if (strncasecmp(name + strcspn(name, ":,"), ":auto", strlen(":auto")) != 0)
+        return 1;
+    for (const char *other = found->found; other; other = next_name(other))
+        count += same_kind(name, other);
+    return size_max(count, 1);
+}
+
+void placement_settle(session *s)
+{
+    const session_request *request = s->request;
+    const char *hosts = setting_text(SETTING_EMULATE_HOSTS);
+    text list = text_start(s->devices, sizeof s->devices);
+    size_t wanted = 0;
+
+    if (request->devices)
+        text_add(&list, "%s", request->devices);
+    else if (!request->as_rank)
+        text_add(&list, "%scpu", s->survey.found);
+    if (request->size)
+        s->size = request->size;
+    if (s->size)
+        return;
+    for (const char *name = s->devices; name; name = next_name(name))
+        wanted += ranks_for(name, &s->survey);
+    s->size = (int)size_min(round_up(FEWEST_RANKS, wanted), MAX_RANKS);
+    /* Emulated hosts may need more ranks, or an exact number. */
+    for (int tries = 0; *hosts && tries < MAX_RANKS && emulation_check("", hosts, s->size) != TUTTI_OK;
+         tries++)
+        s->size = s->size % MAX_RANKS + 1;
 }
 
 static bool is_cpu(const session_rank *r)

@@ -20,7 +20,7 @@ enum { NAME_BYTES = 32, STEP_BYTES = 256, REPLY_BYTES = 1024, LIST_BYTES = 4096,
 typedef struct {
     int rank, size;
     int turn;                 /* among the ranks of its machine */
-    char device[NAME_BYTES];  /* may be "auto" until it has been opened */
+    char device[NAME_BYTES];  /* until it is opened, maybe "KIND:auto", or empty for the machine's best */
     char partner[NAME_BYTES]; /* another device of the job on this machine, but not the CPU; or empty */
     /* A vendor's library serves only ranks of one kind, each with its own card. Such ranks are "kin". So are
      * those of a kind that has just one device, which they share. */
@@ -64,6 +64,7 @@ typedef struct {
     char name[NAME_BYTES];
     bool is_library, present;
     char detail[512];
+    char caveat[128]; /* that it has not run on hardware, or empty */
 } part;
 
 typedef struct {

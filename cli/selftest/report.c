@@ -1,6 +1,7 @@
 /* The report as text. */
 #include "selftest/report.h"
 
+#include <ctype.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -50,12 +51,12 @@ static void print_device(const session *s, int first, bool *shown)
         text_add(&out, " and %d more", others);
     text_add(&out, ", %s: %s", describe_ranks(ranks, s->size, line),
              s->ranks[first].opened ? info->model : "not opened");
-    if (s->ranks[first].opened) {
+    if (info->memory_bytes) {
         text_add(&out, ", ");
         text_add_bytes(&out, info->memory_bytes);
-        text_add(&out, "%s%s%s%s", *info->platform ? ", " : "", info->platform, *info->version ? ", " : "",
-                 info->version);
     }
+    text_add(&out, "%s%s%s%s", *info->platform ? ", " : "", info->platform, *info->version ? ", " : "",
+             info->version);
     printf("%-11s%s\n", first ? "" : "devices", discreet(facts, line));
 }
 
@@ -73,6 +74,18 @@ static void print_libraries(const survey *found, bool present)
     }
     if (count)
         printf("\n");
+}
+
+static void print_caveats(const survey *found)
+{
+    const char *title = "note";
+
+    for (const part *p = found->parts; p < found->parts + found->part_count; p++) {
+        if (p->present && *p->caveat) {
+            printf("%-11sTutti's support for %s %s\n", title, p->name, p->caveat);
+            title = "";
+        }
+    }
 }
 
 static void print_facts(const session *s)
@@ -97,6 +110,7 @@ static void print_facts(const session *s)
     }
     print_libraries(&s->survey, true);
     print_libraries(&s->survey, false);
+    print_caveats(&s->survey);
     title = "settings";
     for (setting which = 0; which < SETTING_COUNT; which++) {
         if (describe_setting(which, line)) {
@@ -178,10 +192,32 @@ static void print_failures(const session *s)
         printf("For more of these, run them with --only, or add --json.\n");
 }
 
+/* It names the kinds, lest a run that did not find the card be taken for the card's. */
+static void print_verdict(const session *s)
+{
+    double seconds = 0;
+
+    printf("\ntutti selftest ");
+    for (const char *letter = report_verdict(s); *letter; letter++)
+        putchar(toupper((unsigned char)*letter));
+    for (int rank = 0; rank < s->size; rank++) {
+        const char *device = s->ranks[rank].place.device;
+        int first = 0;
+        while (!same_kind(s->ranks[first].place.device, device))
+            first++;
+        if (first == rank)
+            printf("%s%.*s", rank ? ", " : " on ", (int)strcspn(device, ":"), device);
+    }
+    for (int i = 0; i < CHECK_COUNT; i++)
+        seconds += s->seconds[i];
+    printf(": %d passed, %d failed, %d absent, %d not run, in %.1f s\n", report_count(s, NULL, RESULT_PASSED),
+           report_count(s, NULL, RESULT_FAILED), report_count(s, NULL, RESULT_ABSENT),
+           report_count(s, NULL, RESULT_NOT_RUN), seconds);
+}
+
 void report_print(const session *s)
 {
     char line[LINE_BYTES];
-    double seconds = 0;
 
     print_facts(s);
     print_counts(s);
@@ -191,12 +227,5 @@ void report_print(const session *s)
         printf("\nThe run was interrupted.\n");
     if (s->breakdown.status)
         printf("\nThe self-test itself broke down: %s\n", discreet(s->breakdown.text, line));
-    for (int i = 0; i < CHECK_COUNT; i++)
-        seconds += s->seconds[i];
-    printf("\ntutti selftest %s: %d passed, %d failed, %d absent, %d not run, in %.1f s\n",
-           !strcmp(report_verdict(s), "passed")   ? "PASSED"
-           : !strcmp(report_verdict(s), "failed") ? "FAILED"
-                                                  : "INCOMPLETE",
-           report_count(s, NULL, RESULT_PASSED), report_count(s, NULL, RESULT_FAILED),
-           report_count(s, NULL, RESULT_ABSENT), report_count(s, NULL, RESULT_NOT_RUN), seconds);
+    print_verdict(s);
 }

@@ -42,6 +42,7 @@ static void write_parts(json_writer *json, const char *key, const survey *found,
         json_string(json, "name", p->name);
         json_bool(json, "present", p->present);
         write_words(json, p->present ? "detail" : "reason", p->detail);
+        write_words(json, "caveat", p->caveat);
         json_end_object(json);
     }
     json_end_array(json);

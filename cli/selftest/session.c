@@ -9,15 +9,10 @@
 #include <unistd.h>
 
 #include "base/hash.h"
-#include "base/settings.h"
-#include "transport/emulation.h"
 #include "tutti/collectives.h"
 
 /* Ranks that are stuck after another's failure have this long to say something of their own. */
 #define GRACE_SECONDS 1.0
-
-/* The fewest ranks whose sum depends on its order. */
-enum { FEWEST_RANKS = 3 };
 
 typedef struct {
     rank_news news;
@@ -237,6 +232,8 @@ static tutti_status take_devices(const supervisor *v)
         if (r->opened) {
             r->info = answer->device;
             text_copy(r->place.device, NAME_BYTES, r->info.name);
+        } else if (!*r->place.device) {
+            text_copy(r->place.device, NAME_BYTES, "auto");
         }
     }
     placement_complete(s->ranks, s->size);
@@ -255,7 +252,7 @@ static tutti_status run_survey(session *s, crew *c)
     const char *named = s->request->devices;
 
     TRY(crew_open(c, 1, patience_of(s->request)));
-    text_copy(c->board->survey.named, LIST_BYTES, named && !strstr(named, "auto") ? named : "");
+    text_copy(c->board->survey.named, LIST_BYTES, named ? named : "");
     crew_order(c, 0, &(order){.check = CHECK_setup_survey});
     while (is_listening(c) && !interrupted)
         crew_listen(c);
@@ -266,39 +263,6 @@ static tutti_status run_survey(session *s, crew *c)
     if (outcome == RESULT_FAILED)
         add_finding(s, CHECK_setup_survey, 0, c->news);
     return TUTTI_OK;
-}
-
-static int count_names(const char *list)
-{
-    int count = 1;
-
-    for (const char *at = list; *at; at++)
-        count += *at == ',';
-    return count;
-}
-
-static void settle_size(supervisor *v)
-{
-    session *s = v->session;
-    const session_request *request = s->request;
-    const char *hosts = setting_text(SETTING_EMULATE_HOSTS);
-    text list = text_start(s->devices, sizeof s->devices);
-
-    if (request->devices || v->supervisors)
-        text_add(&list, "%s", request->devices ? request->devices : "auto");
-    else
-        text_add(&list, "%scpu", s->survey.found);
-    if (v->supervisors)
-        return;
-    int names = count_names(s->devices);
-    s->size = request->size ? request->size : (int)size_min(round_up(FEWEST_RANKS, (size_t)names), MAX_RANKS);
-    /* Hosts may ask for more ranks, or for an exact number. */
-    for (int size = 0; !request->size && *hosts && size < MAX_RANKS; size++) {
-        if (emulation_check("", hosts, (s->size - 1 + size) % MAX_RANKS + 1) == TUTTI_OK) {
-            s->size = (s->size - 1 + size) % MAX_RANKS + 1;
-            break;
-        }
-    }
 }
 
 static tutti_status place_ranks(supervisor *v)
@@ -376,7 +340,7 @@ static tutti_status supervise(supervisor *v)
         TRY(status);
         s->seconds[CHECK_setup_survey] = clock_now() - began;
     }
-    settle_size(v);
+    placement_settle(s);
     TRY(place_ranks(v));
     for (check_id check = CHECK_setup_open; check < CHECK_COUNT; check++) {
         if (!s->request->chosen[check])

@@ -11,7 +11,7 @@
 
 typedef struct {
     int size;            /* 0 leaves it to the devices */
-    const char *devices; /* a list without spaces; null leaves it to the machine, or to "auto" in a cluster */
+    const char *devices; /* a list without spaces; null leaves it to the machine */
     size_t most_bytes;
     double timeout;
     bool as_rank, json;
@@ -56,6 +56,9 @@ typedef struct {
  * freed either way. */
 tutti_status session_run(const session_request *request, session *s);
 void session_free(session *s);
+
+/* Fills in the list of devices and, but in a cluster, the number of ranks. It follows the survey. */
+void placement_settle(session *s);
 
 /* Fills in the ranks' leaders, partners and kin, once their devices have been opened. */
 void placement_complete(session_rank *ranks, int size);

@@ -16,19 +16,26 @@ static void note(const component *found, bool is_library)
     *p = (part){.is_library = is_library, .present = found->present};
     text_copy(p->name, sizeof p->name, found->name);
     text_copy(p->detail, sizeof p->detail, found->detail);
+    text_copy(p->caveat, sizeof p->caveat, found->caveat ? found->caveat : "");
     s->part_count++;
+}
+
+static bool starts_a_name(const char *word)
+{
+    const char *list = self.survey->named;
+    size_t length = strlen(word);
+
+    for (const char *at = list; (at = strcasestr(at, word)); at += length) {
+        if ((at == list || at[-1] == ',') && strchr(":,", at[length]))
+            return true;
+    }
+    return false;
 }
 
 static bool is_named(const char *backend)
 {
-    const char *list = self.survey->named;
-    size_t length = strlen(backend);
-
-    for (const char *at = list; (at = strstr(at, backend)); at += length) {
-        if ((at == list || at[-1] == ',') && strchr(":,", at[length]))
-            return true;
-    }
-    return !*list;
+    return !*self.survey->named || starts_a_name(backend) ||
+           (!strcmp(backend, "cuda") && starts_a_name("auto"));
 }
 
 /* Every device gets a rank, and the only one of its kind gets two, so that ranks of a kind meet too. */

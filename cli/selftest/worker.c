@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <unistd.h>
@@ -259,32 +260,51 @@ void on_new_terms(comm_terms wanted, void (*attempt)(tutti_comm *))
 static bool is_listed(const char *name)
 {
     tutti_device_info info = {.size = sizeof info};
-    size_t length = strlen(name);
+    const char *any = strcasestr(name, ":auto");
+    size_t length = any && !any[strlen(":auto")] ? (size_t)(any - name) : strlen(name);
 
+    step("listing all devices, since %s did not open", name);
     for (size_t i = 0; i < tutti_device_count(); i++) {
-        if (tutti_device_list(i, &info) == TUTTI_OK && !strncmp(info.name, name, length) &&
+        if (tutti_device_list(i, &info) == TUTTI_OK && !strncasecmp(info.name, name, length) &&
             (!info.name[length] || info.name[length] == ':'))
             return true;
     }
-    return !strcmp(name, "auto");
+    return !strcasecmp(name, "auto");
+}
+
+/* The first kind that this machine has, but for OpenCL, which mostly reaches the same processors again. */
+static void choose_kind(char *name, size_t capacity)
+{
+    text_copy(name, capacity, "cpu");
+    for (size_t i = device_backend_count() - 1; i > 0; i--) {
+        const char *kind = device_backend_name(i);
+        step("looking for the devices of the back end %s", kind);
+        if (strcmp(kind, "opencl") != 0 && device_backend_check(i, &(int){0}) == TUTTI_OK)
+            snprintf(name, capacity, "%s:auto", kind);
+    }
 }
 
 static void open_own_device(void)
 {
+    char *name = self.place.device;
     saved_error refusal = {0};
 
-    step("opening %s", self.place.device);
-    error_save(&refusal, device_open_for_rank(self.place.device, self.place.turn, &self.device));
-    if (refusal.status)
-        give_up(is_listed(self.place.device) ? RANK_FAILED : RANK_MISNAMED, refusal.text);
+    if (!*name)
+        choose_kind(name, sizeof self.place.device);
+    step("opening %s", name);
+    error_save(&refusal, device_open_for_rank(name, self.place.turn, &self.device));
+    if (refusal.status) {
+        bool listed = is_listed(name);
+        step("opening %s", name);
+        give_up(listed ? RANK_FAILED : RANK_MISNAMED, refusal.text);
+    }
     self.info.size = sizeof self.info;
     REQUIRE(tutti_device_describe(self.device, &self.info));
 }
 
+/* A worker opens its device before its first check, whichever that is. */
 void check_setup_open(void)
 {
-    if (!*self.info.model || !self.info.memory_bytes)
-        fail("%s does not say what model it is, or how much memory it has", self.info.name);
     answer.device = self.info;
 }
 
@@ -334,7 +354,7 @@ void worker_run(int socket, int board_file, int index)
         seeds = 0;
         if (!self.device && next.check != CHECK_setup_survey)
             open_own_device();
-        step("starting");
+        step("%s", "");
         check_table[next.check].run();
         set_terms((comm_terms){0});
         tell(&answer);
