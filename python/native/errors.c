@@ -2,13 +2,10 @@
 
 static PyObject *classes;
 
-int errors_start(void)
+bool errors_start(void)
 {
-    PyObject *module = PyImport_ImportModule("tutti._errors");
-
-    classes = module ? PyObject_GetAttrString(module, "BY_STATUS") : NULL;
-    Py_XDECREF(module);
-    return classes ? 0 : -1;
+    classes = import_name("tutti._errors", "BY_STATUS");
+    return classes;
 }
 
 PyObject *error_raise(tutti_status status, const char *format, ...)
@@ -25,4 +22,30 @@ PyObject *error_raise(tutti_status status, const char *format, ...)
 PyObject *error_raise_last(tutti_status status)
 {
     return error_raise(status, "%s", tutti_last_error());
+}
+
+bool error_is_ours(PyObject *exception)
+{
+    return PyErr_GivenExceptionMatches(exception, PyTuple_GetItem(classes, 0));
+}
+
+PyObject *error_take(void)
+{
+    PyObject *type, *exception, *traceback;
+
+    PyErr_Fetch(&type, &exception, &traceback);
+    PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        PyException_SetTraceback(exception, traceback);
+    Py_XDECREF(type);
+    Py_XDECREF(traceback);
+    return exception;
+}
+
+PyObject *error_put(PyObject *exception)
+{
+    if (exception)
+        PyErr_Restore(Py_NewRef((PyObject *)Py_TYPE(exception)), exception,
+                      PyException_GetTraceback(exception));
+    return NULL;
 }

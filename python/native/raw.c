@@ -1,6 +1,8 @@
 /* The C calls one to one, with ints for addresses, enums and handles. */
 #include "native.h"
 
+#include <sys/mman.h>
+
 enum { MOST_ARGUMENTS = 9, MOST_TABLES = 4 };
 
 typedef struct {
@@ -80,6 +82,17 @@ static inline bool parse(arguments *a, PyObject *const *given, Py_ssize_t count,
         return PyLong_FromVoidPtr(made);                                                            \
     }
 
+/* One whose last argument receives a word. */
+#define ATOMIC(name, wanted, ...)                                                                     \
+    FUNCTION(name)                                                                                    \
+    {                                                                                                 \
+        arguments a;                                                                                  \
+        uint64_t before = 0;                                                                          \
+        if (!parse(&a, given, count, wanted, 0) || !RUN(&a.away, tutti_##name(__VA_ARGS__, &before))) \
+            return NULL;                                                                              \
+        return PyLong_FromUnsignedLongLong(before);                                                   \
+    }
+
 /* One that reads a handle's field. */
 #define READER(name, convert)                                                            \
     FUNCTION(name)                                                                       \
@@ -117,11 +130,18 @@ MIRROR(alltoallv, 9, 0x36, POINTER(0), TABLE(1), TABLE(2), POINTER(3), TABLE(4),
 MIRROR(barrier, 2, 0, POINTER(0), POINTER(1))
 MIRROR(send, 6, 0, POINTER(0), COUNT(1), DTYPE(2), NUMBER(3), POINTER(4), POINTER(5))
 MIRROR(recv, 6, 0, POINTER(0), COUNT(1), DTYPE(2), NUMBER(3), POINTER(4), POINTER(5))
-MIRROR(group_begin, 0, 0, )
-MIRROR(group_end, 0, 0, )
 MIRROR(comm_destroy, 1, 0, POINTER(0))
 MIRROR(stream_after, 2, 0, POINTER(0), POINTER(1))
 MIRROR(stream_wait, 1, 0, POINTER(0))
+MIRROR(dsm_free, 2, 0, POINTER(0), POINTER(1))
+MIRROR(dsm_barrier, 1, 0, POINTER(0))
+MIRROR(dsm_lock, 2, 0, POINTER(0), COUNT(1))
+MIRROR(dsm_unlock, 2, 0, POINTER(0), COUNT(1))
+MIRROR(dsm_accumulate, 6, 0, POINTER(0), POINTER(1), POINTER(2), COUNT(3), DTYPE(4), OP(5))
+ATOMIC(dsm_fetch_add, 3, POINTER(0), POINTER(1), COUNT(2))
+ATOMIC(dsm_swap, 3, POINTER(0), POINTER(1), COUNT(2))
+ATOMIC(dsm_compare_swap, 4, POINTER(0), POINTER(1), COUNT(2), COUNT(3))
+MAKER(dsm_create, 1, tutti_dsm, POINTER(0))
 MAKER(comm_split, 3, tutti_comm, POINTER(0), NUMBER(1), NUMBER(2))
 MAKER(comm_shrink, 1, tutti_comm, POINTER(0))
 MAKER(stream_create, 1, tutti_stream, POINTER(0))
@@ -173,6 +193,47 @@ FUNCTION(device_name)
         return NULL;
     tutti_status status = tutti_device_describe(POINTER(0), &info);
     return status ? error_raise_last(status) : PyUnicode_FromString(info.name);
+}
+
+static tutti_status allocate_kept(tutti_dsm *dsm, size_t bytes, const tutti_dsm_layout *layout,
+                                  void **address)
+{
+    tutti_status status = tutti_dsm_alloc(dsm, bytes, layout, address);
+
+    return status || !*address ? status : tutti_dsm_keep_addresses(dsm, *address);
+}
+
+FUNCTION(dsm_alloc)
+{
+    arguments a;
+    void *address = NULL;
+
+    if (!parse(&a, given, count, 6, 0))
+        return NULL;
+    tutti_dsm_layout layout = {sizeof layout, (tutti_spread)NUMBER(2), COUNT(3), NUMBER(4), NUMBER(5)};
+    return RUN(&a.away, allocate_kept(POINTER(0), COUNT(1), &layout, &address)) ? PyLong_FromVoidPtr(address)
+                                                                                : NULL;
+}
+
+FUNCTION(dsm_part)
+{
+    arguments a;
+    void *start = NULL;
+    size_t bytes = 0;
+
+    if (!parse(&a, given, count, 4, 0) ||
+        !RUN(&a.away, tutti_dsm_part(POINTER(0), POINTER(1), NUMBER(2), COUNT(3), &start, &bytes)))
+        return NULL;
+    return Py_BuildValue("Nn", PyLong_FromVoidPtr(start), (Py_ssize_t)bytes);
+}
+
+FUNCTION(unmap)
+{
+    arguments a;
+
+    if (!parse(&a, given, count, 2, 0))
+        return NULL;
+    return munmap(POINTER(0), COUNT(1)) ? PyErr_SetFromErrno(PyExc_OSError) : Py_NewRef(Py_None);
 }
 
 static PyObject *raw_device_open(PyObject *Py_UNUSED(module), PyObject *given)
@@ -291,8 +352,6 @@ PyMethodDef raw_functions[] = {
     ENTRY(send),
     ENTRY(recv),
     ENTRY(probe),
-    ENTRY(group_begin),
-    ENTRY(group_end),
     ENTRY(comm_destroy),
     ENTRY(stream_after),
     ENTRY(stream_wait),
@@ -313,6 +372,18 @@ PyMethodDef raw_functions[] = {
     ENTRY(stream_destroy),
     {"comm_set_timeout", raw_comm_set_timeout, METH_VARARGS, NULL},
     {"refuse", raw_refuse, METH_VARARGS, NULL},
+    ENTRY(dsm_create),
+    ENTRY(dsm_alloc),
+    ENTRY(dsm_free),
+    ENTRY(dsm_part),
+    ENTRY(dsm_barrier),
+    ENTRY(dsm_lock),
+    ENTRY(dsm_unlock),
+    ENTRY(dsm_fetch_add),
+    ENTRY(dsm_swap),
+    ENTRY(dsm_compare_swap),
+    ENTRY(dsm_accumulate),
+    ENTRY(unmap),
     {"device_open", raw_device_open, METH_VARARGS, NULL},
     {"init", raw_init, METH_VARARGS, NULL},
     {"init_with_id", raw_init_with_id, METH_VARARGS, NULL},

@@ -1,6 +1,7 @@
 """One memory and one set of collectives for a job of ranks."""
 
 from tutti import _native
+from tutti._communicator import Communicator, create_id, init
 from tutti._errors import (
     AbortedError,
     ArgumentError,
@@ -14,12 +15,15 @@ from tutti._errors import (
     PlanError,
     UnsupportedError,
 )
+from tutti._shared import SharedMemory
+from tutti._stream import Stream, group
 
 __version__: str = _native.version()
 
 __all__ = [
     "AbortedError",
     "ArgumentError",
+    "Communicator",
     "DeviceError",
     "Error",
     "MismatchError",
@@ -28,5 +32,10 @@ __all__ = [
     "PeerLostError",
     "PeerTimeoutError",
     "PlanError",
+    "SharedMemory",
+    "Stream",
     "UnsupportedError",
+    "create_id",
+    "group",
+    "init",
 ]
