@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|dsm|dsm_card|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|dsm|dsm_card|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card|python]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -76,6 +76,15 @@ table_collectives() {
 table_bfloat16() {
     echo "the peer is Tutti's bfloat16 allreduce of as many bytes"
     peer openmpi 2 allreduce 8,1K,32K,1M,16M,128M bfloat16
+}
+
+# PYTHON names an interpreter that has NumPy; by default, the one that `make test` has set up.
+table_python() {
+    local ranks
+    for ranks in 1 2; do
+        PYTHONPATH=$bin/../python "$bin/tutti" run -n $ranks "${PYTHON:-$bin/../python-tests/bin/python}" -B \
+            "$(dirname "$0")/python_calls.py"
+    done
 }
 
 microseconds() {

@@ -9,19 +9,19 @@ sources() {
     git ls-files --cached --others --exclude-standard -- "$@"
 }
 
-mapfile -t c_files < <(sources '*.[ch]' '*.inc')
+mapfile -t c_files < <(sources '*.[ch]' '*.inc' '*.cpp')
 mapfile -t shell_files < <(sources '*.sh' .ci/run)
-mapfile -t python_files < <(sources '*.py')
+mapfile -t python_files < <(sources '*.py' '*.pyi')
 if [ ${#c_files[@]} = 0 ]; then
     echo "lint.sh: git lists no sources here" >&2
     exit 1
 fi
 
 python_tools=$build/python-tools
-if [ ! -x "$python_tools/bin/mypy" ]; then
-    echo "Installing ruff and mypy in $python_tools"
+if ! "$python_tools/bin/python" -c 'import mypy, numpy' 2>/dev/null; then
+    echo "Installing ruff, mypy and NumPy in $python_tools"
     python3 -m venv "$python_tools"
-    "$python_tools/bin/pip" install --quiet --disable-pip-version-check ruff==0.6.9 mypy==1.11.2
+    "$python_tools/bin/pip" install --quiet --disable-pip-version-check ruff==0.6.9 mypy==1.11.2 numpy==2.1.3
 fi
 
 if [ "$1" = --format ]; then

@@ -44,6 +44,8 @@ needs_test() {
     need oclgrind program oclgrind
     need libpng-dev header png.h
     need python3 program python3
+    need python3-dev python3 -c 'import sysconfig; open(sysconfig.get_path("include") + "/Python.h")'
+    need python3-venv python3 -c 'import ensurepip'
     need pkg-config program pkg-config
     need g++ program c++
     need libexpat1 library libexpat.so.1

@@ -2,7 +2,6 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import math
 import operator
 import threading
 import weakref
@@ -137,15 +136,16 @@ class SharedMemory(Resource):
                 element = numpy.dtype(dtype)
                 if element.hasobject or element.itemsize == 0:
                     raise ArgumentError(f"shared memory can't hold elements of type {element}")
-                # A view of one element, so that NumPy checks the shape.
-                model = numpy.broadcast_to(numpy.empty((), element), shape)
+                # Views of one element, so that NumPy checks the shape.
+                lengths = numpy.broadcast_to(False, shape).shape + element.shape
+                model = numpy.broadcast_to(numpy.empty((), element), lengths)
                 layout = (*_layout(block_bytes, home), bool(on_device))
             except (TypeError, ValueError, OverflowError) as error:
                 # No rank that is right asks for 0 bytes, so those get a mismatch that names this one.
                 with contextlib.suppress(Error):
                     _native.dsm_alloc(dsm, 0, _BLOCKED, 0, 0, False)
                 raise ArgumentError(f"zeros({shape!r}, {dtype!r}): {error}") from None
-            size = max(1, math.prod(model.shape) * model.itemsize)
+            size = max(1, model.nbytes)
             addresses = _Addresses.at(_native.dsm_alloc(dsm, size, *layout), size)
             array: NDArray[Any] = numpy.ndarray(model.shape, model.dtype, numpy.asarray(addresses))
             self._allocations[addresses.start] = _Allocation(addresses, array)

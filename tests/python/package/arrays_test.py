@@ -9,7 +9,8 @@ from jobs import on_threads
 
 import tutti
 
-SHORT_FLOATS = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
+# With their codes in DLPack.
+SHORT_FLOATS = {"bfloat16": 4, "float8_e4m3fn": 10, "float8_e5m2": 12}
 
 get_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -56,7 +57,7 @@ def test_every_plain_type(wrap):
         assert gathered.dtype == bool and gathered.tolist() == [[False], [True]]
 
 
-@pytest.mark.parametrize("name, code", zip(SHORT_FLOATS, [4, 10, 12], strict=True))
+@pytest.mark.parametrize("name, code", SHORT_FLOATS.items())
 def test_short_floats(name, code):
     dtype = getattr(ml_dtypes, name)
 

@@ -187,6 +187,8 @@ def test_a_refusal_tells_the_other_ranks(attempt):
             attempt(comm, np.ones(8)[::2] if comm.rank else np.ones(4))
         with comm.shrink() as again:
             again.barrier()
+        with pytest.raises(tutti.MismatchError):
+            comm.check()
 
 
 def test_mismatch_timeout_and_abort():

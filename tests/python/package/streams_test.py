@@ -85,11 +85,12 @@ def test_an_exception_in_a_group_aborts_what_was_noted():
     def _(comm):
         with pytest.raises(tutti.ArgumentError, match="no array"), tutti.group():
             comm.allreduce([])
-        comm.barrier()
         if comm.rank == 1:
             with pytest.raises(tutti.AbortedError, match="rank 0"):
+                comm.barrier()
                 comm.recv(np.ones(1), 0)
             return
+        comm.barrier()
         with pytest.raises(KeyError), tutti.group():
             comm.recv(np.ones(1), 1)
             raise KeyError
