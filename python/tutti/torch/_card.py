@@ -156,15 +156,17 @@ class Card:
     def is_busy(self) -> bool:
         return bool(_lane.queue) or not (self.side.query() and torch.cuda.current_stream(self.device).query())
 
-    def close(self) -> None:
+    def flush(self) -> None:
         """The last calls' results may have been used already, so their failure must not be lost."""
+        if not self.failure_is_known:
+            self.mark()()
+
+    def close(self) -> None:
+        _lane.drain()
+        comm, self.comm = self.comm, 0
         try:
-            _lane.drain()
-            if not self.failure_is_known:
-                self.mark()()
-        finally:
-            comm, self.comm = self.comm, 0
             _native.comm_destroy(comm)
+        finally:
             while self._streams:
                 _native.stream_destroy(self._streams.popitem()[1])
 

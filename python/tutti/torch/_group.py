@@ -10,6 +10,7 @@ import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch.distributed import ReduceOp
+from torch.distributed.distributed_c10d import _world
 
 from tutti import _native
 from tutti._errors import ArgumentError
@@ -287,7 +288,8 @@ class Group(dist.ProcessGroup):
 
     @property
     def _device_types(self) -> list[torch.device]:
-        return [torch.device("cpu"), torch.device("cuda")]
+        """While it makes a group that has any, PyTorch attaches a recorder that needs a back end in C++."""
+        return [torch.device("cpu"), torch.device("cuda")] if self in _world.pg_map else []
 
 
 def _title(ranks: Sequence[int]) -> str:

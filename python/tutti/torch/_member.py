@@ -5,7 +5,7 @@ import os
 import sys
 import weakref
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, nullcontext, suppress
 
 import torch.distributed as dist
 from torch import Tensor
@@ -29,6 +29,7 @@ class Member:
         self.host = Host(store, at, name, timeout)
         self.card: Card | None = None
         self.messages = Messages(self.host, self.abort)
+        self._has_refused = False
         self._pid = os.getpid()
         _members.add(self)
 
@@ -88,6 +89,7 @@ class Member:
             with suppress(Error):
                 _native.refuse(name, reason, 0, comm, stream)
 
+        self._has_refused = True
         if on_card and self.card:
             self.card.tell(Work(name, [], self.abort), call)
         elif self.host.lane.queue:
@@ -137,16 +139,20 @@ class Member:
         busy = self.host.lane.queue or self.messages.is_sending() or (card and card.is_busy())
         if in_trouble and busy:
             self.abort()
-        try:
-            self.host.lane.drain()
-            self.messages.close()
+        # Neither a refusal's echo nor a second failure should hide the exception that the program has had.
+        with suppress(Error) if in_trouble or self._has_refused else nullcontext(), ExitStack() as closing:
+            closing.callback(self.host.close)
             if card:
-                card.close()
-        except KeyboardInterrupt:
-            self.abort()
-            raise
-        finally:
-            self.host.close()
+                closing.callback(card.close)
+            closing.callback(self.messages.close)
+            try:
+                self.host.lane.drain()
+                self.messages.flush()
+                if card:
+                    card.flush()
+            except KeyboardInterrupt:
+                self.abort()
+                raise
 
 
 @atexit.register

@@ -351,12 +351,16 @@ class Messages:
             for work in watched:
                 self._expire(work, work.since)
 
-    def close(self) -> None:
-        """Sends go out; receives that nothing has met are given up."""
+    def flush(self) -> None:
         for lane in list(self._lanes.values()):
-            lane.close()
+            lane.drain()
         while self._look_round():
             pass
+
+    def close(self) -> None:
+        """Receives that nothing has met are given up."""
+        for lane in list(self._lanes.values()):
+            lane.close()
         self._closed = True
         self._give_up(AbortedError(f'"{self.host.name}" was destroyed before the message came'))
         listener = self._listener

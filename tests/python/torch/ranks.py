@@ -1,5 +1,6 @@
 """Runs functions on forked ranks, so that PyTorch is imported once. TEST_DEVICE=cuda puts tensors on a card."""
 
+import faulthandler
 import os
 import signal
 import sys
@@ -24,6 +25,7 @@ warnings.filterwarnings("ignore", category=FutureWarning)
 
 
 def rank_main(rank, size, bodies, folder, timeout, environment):
+    faulthandler.register(signal.SIGTERM, chain=True)
     os.environ.update(environment)
     if DEVICE == "cuda":
         torch.cuda.set_device(0)
