@@ -7,6 +7,12 @@ from tutti.torch._group import NAME, create_group
 
 __all__: list[str] = []
 
-dist.Backend.register_backend(NAME, create_group, extended_api=True, devices=["cpu", "cuda"])
+
+def _register() -> None:
+    """Also the entry point by which newer releases of PyTorch find the back end without an import."""
+    dist.Backend.register_backend(NAME, create_group, extended_api=True, devices=["cpu", "cuda"])
+
+
+_register()
 _detour.install()
 _launch.adopt_tutti_run()

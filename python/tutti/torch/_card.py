@@ -60,6 +60,7 @@ class Card:
             theirs[ID_BYTES:] == identity for theirs in everyone
         )
         self.failure_is_known = False
+        self._may_have_failed = False
         self._side_is_ahead = False
         self._streams: dict[int, int] = {}
         self._known: set[Hashable] = set()
@@ -88,6 +89,8 @@ class Card:
             call(self.comm, stream)
             if waits:
                 _native.stream_wait(stream)
+            else:
+                self._may_have_failed = True
         except (ArgumentError, UnsupportedError):
             raise
         except BaseException:
@@ -158,7 +161,8 @@ class Card:
 
     def flush(self) -> None:
         """The last calls' results may have been used already, so their failure must not be lost."""
-        if not self.failure_is_known:
+        _lane.drain()
+        if self._may_have_failed and not self.failure_is_known:
             self.mark()()
 
     def close(self) -> None:

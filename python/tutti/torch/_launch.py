@@ -59,6 +59,12 @@ def adopt_tutti_run() -> None:
         return
     if env.get("MASTER_ADDR") and env.get("MASTER_PORT") and "RANK" in env:
         return
-    env["RANK"] = env["LOCAL_RANK"] = env["TUTTI_RANK"]
-    env["WORLD_SIZE"] = env["LOCAL_WORLD_SIZE"] = env["TUTTI_SIZE"]
+    rank, size = int(env["TUTTI_RANK"]), int(env["TUTTI_SIZE"])
+    # Programs take LOCAL_RANK for their card's number, so each round of the cards counts as a node.
+    cards = 0 if env.get("TUTTI_DEVICE") == "cpu" else torch.cuda.device_count()
+    width = min(cards, size) or size
+    node, local_rank = divmod(rank, width)
+    place = {"RANK": rank, "WORLD_SIZE": size, "GROUP_RANK": node, "LOCAL_RANK": local_rank}
+    place["LOCAL_WORLD_SIZE"] = min(width, size - node * width)
+    env.update({name: str(value) for name, value in place.items()})
     _rendezvous_handlers["env"] = partial(_meet, _rendezvous_handlers["env"])

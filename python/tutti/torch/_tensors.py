@@ -87,7 +87,7 @@ def unwrapped(tensor: Tensor) -> Tensor:
 def check_memory(tensors: Sequence[Tensor]) -> None:
     """Tutti is given addresses, so a tensor must have the memory that its shape promises."""
     device = tensors[0].device
-    if device.type not in ("cpu", "cuda"):
+    if not (tensors[0].is_cpu or tensors[0].is_cuda):
         raise UnsupportedError(f"a tensor is on {device}, but the back end takes CPU and CUDA tensors")
     for tensor in tensors:
         if tensor.device != device:

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable
 from datetime import timedelta
 from queue import SimpleQueue
+from typing import TypeAlias
 
 import torch
 import torch.distributed as dist
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from tutti._errors import AbortedError, PeerTimeoutError
 
-Future = torch.futures.Future[list[Tensor]]
+Future: TypeAlias = torch.futures.Future[list[Tensor]]
 
 _this_thread = threading.local()
 
