@@ -100,20 +100,26 @@ def time_training(groups: list[dist.ProcessGroup], device: torch.device, batches
             dist.barrier()
             start = time.perf_counter()
             optimizer.zero_grad()
-            torch.autograd.backward(nn.functional.cross_entropy(replica(words).flatten(0, 1), words.flatten()))
+            torch.autograd.backward(
+                nn.functional.cross_entropy(replica(words).flatten(0, 1), words.flatten())
+            )
             optimizer.step()
             finish()
             return time.perf_counter() - start
 
         return step
 
-    ours, theirs = (trial(DistributedDataParallel(copy.deepcopy(model), process_group=each)) for each in groups)
+    ours, theirs = (
+        trial(DistributedDataParallel(copy.deepcopy(model), process_group=each)) for each in groups
+    )
     duel(f"DDP step, {sum(part.numel() for part in model.parameters())} parameters", [ours, theirs], batches)
     duel("DDP step, beside one with no DDP", [ours, trial(model)], batches)
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("--device", type=torch.device, default="cpu")
     parser.add_argument("--sizes", default=SIZES, help="in bytes")
     parser.add_argument("--batches", type=int, default=11)

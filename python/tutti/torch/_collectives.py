@@ -201,7 +201,9 @@ def reduce_scatter(at: Place, own: Tensor, blocks: Sequence[Tensor], wanted: Red
         if min(counts) == max(counts):
             _native.reduce_scatter(source.data_ptr(), target.data_ptr(), counts[0], dtype, op, comm, stream)
         else:
-            _native.reduce_scatterv(source.data_ptr(), target.data_ptr(), counts, None, dtype, op, comm, stream)
+            _native.reduce_scatterv(
+                source.data_ptr(), target.data_ptr(), counts, None, dtype, op, comm, stream
+            )
         settle(own, target)
 
     return call
@@ -266,14 +268,20 @@ def _split_counts(what: str, tensor: Tensor, rows: Sequence[int] | None, at: Pla
     return [count * (tensor.numel() // height if height else 0) for count in rows]
 
 
-def _exchange(target: Tensor, source: Tensor, received: list[int], sent: list[int], comm: int, stream: int) -> None:
+def _exchange(
+    target: Tensor, source: Tensor, received: list[int], sent: list[int], comm: int, stream: int
+) -> None:
     dtype, width = elements(source.dtype)
     sent, received = [count * width for count in sent], [count * width for count in received]
     _native.alltoallv(source.data_ptr(), sent, None, target.data_ptr(), received, None, dtype, comm, stream)
 
 
 def alltoall_single(
-    at: Place, output: Tensor, given: Tensor, output_rows: Sequence[int] | None, given_rows: Sequence[int] | None
+    at: Place,
+    output: Tensor,
+    given: Tensor,
+    output_rows: Sequence[int] | None,
+    given_rows: Sequence[int] | None,
 ) -> Call:
     check_alike([output, given])
     received = _split_counts("output", output, output_rows, at)

@@ -75,7 +75,12 @@ class Group(dist.ProcessGroup):
         self._batch: list[Work] | None = None
 
     def _call(
-        self, name: str, results: list[Tensor], inputs: list[Tensor], opts: Options, prepare: Callable[[], Call]
+        self,
+        name: str,
+        results: list[Tensor],
+        inputs: list[Tensor],
+        opts: Options,
+        prepare: Callable[[], Call],
     ) -> Work | None:
         later = getattr(opts, "asyncOp", True)
         return self._noted(self._member.collective(name, results, inputs, later, prepare))
@@ -97,7 +102,9 @@ class Group(dist.ProcessGroup):
                         _native.allreduce(address, address, tensor.numel(), dtype, op, host.comm, 0)
                     return None
         own = _listed(tensors)
-        return self._call("allreduce", own, [], opts, lambda: calls.allreduce(self._at, _only(own), _op(opts)))
+        return self._call(
+            "allreduce", own, [], opts, lambda: calls.allreduce(self._at, _only(own), _op(opts))
+        )
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Options = None) -> Work | None:
         own = _listed(tensors)
@@ -115,11 +122,15 @@ class Group(dist.ProcessGroup):
 
     def broadcast(self, tensors: Tensors | Tensor, opts: Options = None) -> Work | None:
         own = _listed(tensors)
-        return self._call("broadcast", own, [], opts, lambda: calls.broadcast(self._at, _only(own), _root(opts)))
+        return self._call(
+            "broadcast", own, [], opts, lambda: calls.broadcast(self._at, _only(own), _root(opts))
+        )
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Options = None) -> Work | None:
         blocks, own = _flat(outputs), _listed(inputs)
-        return self._call("allgather", blocks, own, opts, lambda: calls.allgather(self._at, blocks, _only(own)))
+        return self._call(
+            "allgather", blocks, own, opts, lambda: calls.allgather(self._at, blocks, _only(own))
+        )
 
     def allgather_coalesced(
         self, outputs: Sequence[Tensors], inputs: Tensors, opts: Options = None
@@ -130,7 +141,9 @@ class Group(dist.ProcessGroup):
         def prepare() -> Call:
             for theirs in outputs:
                 _pairs(theirs, own)
-            return in_turn([calls.allgather(self._at, blocks[i :: len(own)], one) for i, one in enumerate(own)])
+            return in_turn(
+                [calls.allgather(self._at, blocks[i :: len(own)], one) for i, one in enumerate(own)]
+            )
 
         return self._call("allgather", blocks, own, opts, prepare)
 
@@ -147,7 +160,9 @@ class Group(dist.ProcessGroup):
     def all_gather_single(self, output: Tensor, given: Tensor, opts: Options = None) -> Work | None:
         return self.all_gather_single_coalesced([output], [given], opts)
 
-    def reduce_scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None) -> Work | None:
+    def reduce_scatter(
+        self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None
+    ) -> Work | None:
         own, blocks = _listed(outputs), _flat(inputs)
 
         def prepare() -> Call:

@@ -259,7 +259,9 @@ class Messages:
             self.abort()
             if work is None:
                 raise
-            work.finish(error if isinstance(error, Exception) else AbortedError(f"{work.what} was interrupted"))
+            work.finish(
+                error if isinstance(error, Exception) else AbortedError(f"{work.what} was interrupted")
+            )
             if not isinstance(error, Exception):
                 raise
             return work

@@ -31,7 +31,9 @@ DTYPES = {
 BYTE = DTYPES[torch.uint8]
 
 # Those that are reduced just as their memory holds them.
-REAL_DTYPES = {dtype: code for dtype, code in DTYPES.items() if dtype is not torch.bool and not dtype.is_complex}
+REAL_DTYPES = {
+    dtype: code for dtype, code in DTYPES.items() if dtype is not torch.bool and not dtype.is_complex
+}
 
 # tutti_op
 SUM, PROD, MIN, MAX, AVG, AND, OR, XOR = range(8)

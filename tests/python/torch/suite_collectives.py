@@ -43,7 +43,11 @@ def case_reductions(rank, size):
         ReduceOp.MIN: torch.minimum,
         ReduceOp.MAX: torch.maximum,
     }
-    bitwise = {ReduceOp.BAND: torch.bitwise_and, ReduceOp.BOR: torch.bitwise_or, ReduceOp.BXOR: torch.bitwise_xor}
+    bitwise = {
+        ReduceOp.BAND: torch.bitwise_and,
+        ReduceOp.BOR: torch.bitwise_or,
+        ReduceOp.BXOR: torch.bitwise_xor,
+    }
     # A card compiles a kernel for each pair.
     for dtype in [*(NUMBERS if DEVICE == "cpu" else [torch.bfloat16]), torch.bool]:
         for op, combine in (operations if dtype.is_floating_point else operations | bitwise).items():
@@ -129,7 +133,10 @@ def case_exchanges(rank, size):
         def block(source, target, dtype=dtype, uneven=uneven):
             return values(source, (source + 2 * target) % 3 if uneven else 2, 5, dtype=dtype, salt=target)
 
-        sent, wanted = [block(rank, other) for other in range(size)], [block(other, rank) for other in range(size)]
+        sent, wanted = (
+            [block(rank, other) for other in range(size)],
+            [block(other, rank) for other in range(size)],
+        )
         received = [lay(blank(*part.shape, dtype=dtype)) for part in wanted]
         do(dist.all_to_all, received, [lay(part) for part in sent])
         same(received, wanted)
@@ -165,7 +172,9 @@ def case_odd_tensors(rank, size):
         frozen = strided(values(rank, 9))
     dist.all_reduce(frozen, async_op=True).wait()
     same(frozen, total([values(other, 9) for other in range(size)]))
-    image = values(rank, 2, 3, 4, 5).contiguous(memory_format=[torch.channels_last, torch.contiguous_format][rank % 2])
+    image = values(rank, 2, 3, 4, 5).contiguous(
+        memory_format=[torch.channels_last, torch.contiguous_format][rank % 2]
+    )
     dist.all_reduce(image)
     same(image, total([values(other, 2, 3, 4, 5) for other in range(size)]))
     foreign = values(rank, 6, dtype=torch.uint8).view(torch.float8_e4m3fnuz)
@@ -175,7 +184,10 @@ def case_odd_tensors(rank, size):
         dist.all_reduce(foreign)
     sparse = (values(rank, 6, 2) * (values(rank, 6, 1, salt=1) > 1)).to_sparse(1)
     dist.all_reduce(sparse)
-    same(sparse.to_dense(), total([values(each, 6, 2) * (values(each, 6, 1, salt=1) > 1) for each in range(size)]))
+    same(
+        sparse.to_dense(),
+        total([values(each, 6, 2) * (values(each, 6, 1, salt=1) > 1) for each in range(size)]),
+    )
 
 
 def case_coalesced_forms(rank, size):
@@ -253,7 +265,9 @@ def case_a_call_returns_before_its_peers_come(rank, size):
 
 
 def case_groups(rank, size):
-    group, _ = dist.new_subgroups_by_enumeration([list(range(first, size, 2)) for first in range(min(size, 2))])
+    group, _ = dist.new_subgroups_by_enumeration(
+        [list(range(first, size, 2)) for first in range(min(size, 2))]
+    )
     members = dist.get_process_group_ranks(group)
     assert members == list(range(rank % 2, size, 2)) and dist.get_backend(group) == group.name() == "tutti"
     tensor = values(rank, 7)

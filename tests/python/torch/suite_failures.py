@@ -64,7 +64,11 @@ class Failures(unittest.TestCase):
             with raises(tutti.ArgumentError, "no memory"):
                 dist.all_reduce(freed)
             warm_up()
-            with raises(tutti.ArgumentError if rank else tutti.MismatchError, "the output has 5", "rank 1" * (1 - rank)):
+            with raises(
+                tutti.ArgumentError if rank else tutti.MismatchError,
+                "the output has 5",
+                "rank 1" * (1 - rank),
+            ):
                 dist.all_gather_into_tensor(blank(4 + rank), blank(2))
 
         run(2, body)
@@ -140,7 +144,11 @@ class Failures(unittest.TestCase):
                 dist.all_reduce(blank(8), group=group)
             waits = [
                 lambda: dist.all_reduce(blank(9), group=groups[0]),
-                lambda: (work := dist.all_reduce(blank(9), group=groups[1], async_op=True), time.sleep(0.05), work.wait()),
+                lambda: (
+                    work := dist.all_reduce(blank(9), group=groups[1], async_op=True),
+                    time.sleep(0.05),
+                    work.wait(),
+                ),
                 lambda: dist.recv(blank(9), 1, groups[2]),
             ]
             if rank == 1:

@@ -25,8 +25,12 @@ def case_an_exchange_needs_no_order(rank, size):
 def case_batches(rank, size):
     peers = [other for other in range(size) if other != rank]
     received = {peer: blank(LONG // 10, dtype=torch.bool) for peer in peers}
-    sends = [dist.P2POp(dist.isend, values(rank, LONG // 10, dtype=torch.bool, salt=peer), peer) for peer in peers]
-    for work in dist.batch_isend_irecv([dist.P2POp(dist.irecv, received[peer], peer) for peer in peers] + sends):
+    sends = [
+        dist.P2POp(dist.isend, values(rank, LONG // 10, dtype=torch.bool, salt=peer), peer) for peer in peers
+    ]
+    for work in dist.batch_isend_irecv(
+        [dist.P2POp(dist.irecv, received[peer], peer) for peer in peers] + sends
+    ):
         work.wait()
     for peer in peers:
         same(received[peer], values(peer, LONG // 10, dtype=torch.bool, salt=rank))

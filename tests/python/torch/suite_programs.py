@@ -82,7 +82,9 @@ def save_and_load(rank, size):
         loaded = {name: torch.zeros_like(tensor) for name, tensor in model.state_dict().items()}
         checkpoint.load(loaded, checkpoint_id=folder[0])
         dist.barrier()
-    same([tensor.full_tensor() for tensor in loaded.values()], list(train.transformer().state_dict().values()))
+    same(
+        [tensor.full_tensor() for tensor in loaded.values()], list(train.transformer().state_dict().values())
+    )
 
 
 def start_again(rank, size):

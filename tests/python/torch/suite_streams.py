@@ -31,7 +31,10 @@ def case_calls_keep_the_current_streams_order(rank, size):
     finishes = [
         lambda tensor: dist.all_reduce(tensor),
         lambda tensor: dist.all_reduce(tensor, async_op=True).wait(),
-        lambda tensor: dist.all_reduce(tensor, async_op=True).get_future().then(lambda done: done.value()).wait(),
+        lambda tensor: dist.all_reduce(tensor, async_op=True)
+        .get_future()
+        .then(lambda done: done.value())
+        .wait(),
     ]
     for finish in finishes * 2:
         with torch.cuda.stream(torch.cuda.Stream()):

@@ -31,8 +31,12 @@ class Block(nn.Module):
 
     def forward(self, x):
         y = self.norm(x)
-        heads = [part(y).unflatten(-1, (-1, HEAD)).transpose(1, 2) for part in (self.query, self.key, self.value)]
-        x = x + self.out(functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2))
+        heads = [
+            part(y).unflatten(-1, (-1, HEAD)).transpose(1, 2) for part in (self.query, self.key, self.value)
+        ]
+        x = x + self.out(
+            functional.scaled_dot_product_attention(*heads, is_causal=True).transpose(1, 2).flatten(2)
+        )
         return x + self.down(functional.gelu(self.up(x)))
 
 
