@@ -84,6 +84,10 @@ TUTTI_API double tutti_comm_timeout(const tutti_comm *comm);
 /* The failure that ended this communicator, or TUTTI_OK. Never waits. */
 TUTTI_API tutti_status tutti_comm_query(tutti_comm *comm);
 
+/* Whether this rank has left calls on streams that have yet to end, so that tutti_comm_destroy would wait for
+ * other ranks. Never waits; 0 for a null communicator. */
+TUTTI_API int tutti_comm_busy(tutti_comm *comm);
+
 /* Finishes this rank's queued calls, then frees the communicator; never waits for peers to call it.
  * Always frees. Returns TUTTI_ERR_MISMATCH if it finds one that no call of this rank has reported.
  * No other thread may be using `comm`. */

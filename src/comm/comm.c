@@ -224,6 +224,21 @@ tutti_status tutti_comm_query(tutti_comm *comm)
                 : error_set(TUTTI_ERR_ARGUMENT, "comm_query: the communicator is null");
 }
 
+static bool keeps_card_busy(const route *r)
+{
+    return r && r->card && card_engine_busy(r->card);
+}
+
+int tutti_comm_busy(tutti_comm *comm)
+{
+    if (!comm || comm->team->inherited)
+        return false;
+    bool busy = comm->queued || keeps_card_busy(comm->collectives);
+    for (int i = 0; i < 2 * comm->size && !busy; i++)
+        busy = keeps_card_busy(comm->pairs[i]);
+    return busy;
+}
+
 int tutti_comm_rank(const tutti_comm *comm)
 {
     return comm ? comm->rank : -1;

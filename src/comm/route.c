@@ -100,7 +100,7 @@ tutti_status route_open(tutti_comm *comm, int from, int to, int self, route **op
         return error_no_memory("a communicator");
     tutti_status status =
         channel_open(comm->team, from, to, self, scratch,
-                     engines.card ? card_shared_bytes(from < 0 ? comm->size : 2) : 0, &r->channel);
+                     engines.card ? card_shared_bytes(from < 0 ? comm->size : 2, from >= 0) : 0, &r->channel);
     if (status) {
         free(r);
         return status;

@@ -42,7 +42,7 @@ tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *de
     *engine = (card_engine){.channel = ch,
                             .device = device,
                             .flags = (card_flags *)ch->extra,
-                            .board = (card_board *)(ch->extra + card_flags_bytes(ch->size)),
+                            .board = (card_board *)(ch->extra + card_flags_bytes(ch->size, ch->pair[0] >= 0)),
                             .freed_cursor = cuda_ipc_freed_cursor(),
                             .lock = PTHREAD_MUTEX_INITIALIZER};
     survey(engine);
@@ -76,7 +76,7 @@ void card_engine_start(card_engine *engine, card_program *program, const request
     engine->request = r;
     engine->program = program;
     engine->phase = CARD_CLAIM_SLOT;
-    engine->posted = engine->launches = false;
+    engine->posted = engine->launches = engine->boxed = false;
     engine->chunk = 0;
     engine->linger_since = 0;
 }
@@ -100,7 +100,10 @@ static bool arrive(card_engine *e)
 
 void card_engine_skip(card_engine *engine)
 {
-    card_post_of(engine, engine->channel->self)->kind = POST_ABSENT;
+    card_post *post = card_post_of(engine, engine->channel->self);
+
+    post->kind = POST_ABSENT;
+    post->boxed = false;
     arrive(engine);
 }
 
@@ -149,7 +152,7 @@ static tutti_status post(card_engine *e)
     e->ready_queued = e->staged || !others_arrived(e);
     if (!e->staged && e->ready_queued) {
         cuda_flag_step step = own_ready_step(e);
-        if (e->request->stream && !e->shares_process && e->channel->call >= e->next_nudge) {
+        if (e->request->stream && !e->shares_process && !e->boxed && e->channel->call >= e->next_nudge) {
             e->next_nudge = e->channel->call + NUDGE_CALLS;
             TRY(card_leave_compute_queue(e));
         }
@@ -297,6 +300,10 @@ static bool call_ended(card_engine *e, card_outcome *outcome)
 
     if (waits_on_host(e))
         return *done >= call;
+    if (e->boxed && !e->launches) {
+        card_leave_in_outbox(e);
+        return true;
+    }
     if (e->shares_process && slot_of(e)->launched < call)
         return false;
     if (!e->launches)
@@ -329,6 +336,24 @@ static phase_result wait_for_member(const card_engine *e, int member, blocker *b
     return PHASE_BLOCKED;
 }
 
+/* A group must not hold its stream for room in the outbox, and so goes without. Ranks of one process must not
+ * either, and wait for it here. */
+static phase_result post_in_time(card_engine *e, bool alone, blocker *blocked, tutti_status *status)
+{
+    if (should_linger(e))
+        return wait_for_card(e, e->channel->call, blocked);
+    if (!e->staged && card_outbox_takes(e) && !others_arrived(e)) {
+        uint64_t occupant = card_outbox_occupant(e);
+        if (occupant && alone && e->shares_process)
+            return wait_for_card(e, occupant, blocked);
+        if (!occupant || alone)
+            *status = card_outbox_fill(e);
+    }
+    if (!*status)
+        *status = post(e);
+    return move_to(e, e->launches || e->staged ? CARD_AWAIT_POSTS : CARD_AWAIT_END);
+}
+
 static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card_outcome *outcome,
                               tutti_status *status)
 {
@@ -354,10 +379,7 @@ static phase_result run_phase(card_engine *e, bool alone, blocker *blocked, card
                 return PHASE_LAST;
             break;
         }
-        if (should_linger(e))
-            return wait_for_card(e, call, blocked);
-        *status = post(e);
-        return move_to(e, e->launches || e->staged ? CARD_AWAIT_POSTS : CARD_AWAIT_END);
+        return post_in_time(e, alone, blocked, status);
     case CARD_AWAIT_POSTS:
         if (!all_posted(e, blocked))
             return PHASE_BLOCKED;

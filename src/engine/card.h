@@ -37,6 +37,7 @@ typedef enum {
 typedef struct {
     uint64_t call;        /* 0 for none */
     tutti_stream *stream; /* to tell of a failure; may be null */
+    bool awaited;         /* else it is a send that only waits, in the outbox, to be fetched */
 } card_pending;
 
 typedef struct card_engine {
@@ -53,12 +54,14 @@ typedef struct card_engine {
     bounce bounce;
     void *verdicts; /* on the card: a word for each slot's kernels */
     uint64_t freed_cursor, freed_seen[CARD_MOST_RANKS];
+    uint64_t cells_filled, cell_calls[CARD_CELLS]; /* the outbox's; which call filled each last */
 
     /* The running call. */
     const request *request;
     card_program *program;
     card_phase phase;
     bool posted, ready_queued, launches, staged, any_staged;
+    bool boxed, awaits_cell; /* it went to the outbox; and its stream waits for room there */
     size_t chunk, chunks, window;
     double linger_since;
     uint64_t next_nudge; /* the call before which to leave the compute queue again */
@@ -82,6 +85,9 @@ typedef struct {
 
 /* The channel has card_shared_bytes of extra memory. Close the engine even if this fails. */
 tutti_status card_engine_open(card_engine *engine, channel *ch, tutti_device *device);
+
+/* Whether draining would wait. Any thread may ask. */
+bool card_engine_busy(card_engine *engine);
 
 /* Waits for the calls that are still queued; that must precede closing. */
 void card_engine_drain(card_engine *engine);
@@ -137,6 +143,17 @@ static inline bool card_cancelled(const card_engine *e, uint64_t call)
 tutti_status card_attach(card_engine *e);
 tutti_status card_describe_buffers(card_engine *e);
 
+/* card_outbox.c */
+bool card_outbox_takes(const card_engine *e);
+
+/* The call that has yet to be fetched from the next cell, or 0. Filling holds the stream until it has been.
+ */
+uint64_t card_outbox_occupant(const card_engine *e);
+tutti_status card_outbox_fill(card_engine *e);
+
+/* Whether the data of `call` has arrived there, so that its sender is no longer needed. */
+bool card_outbox_holds(const card_engine *e, uint64_t call);
+
 /* card_launch.c */
 
 /* Makes all that was posted reachable from this member's card. */
@@ -155,6 +172,7 @@ void card_exchange_freed(card_engine *e);
 tutti_status card_supervise(card_engine *e);
 void card_unsupervise(card_engine *e);
 void card_hand_over(card_engine *e, tutti_stream *stream);
+void card_leave_in_outbox(card_engine *e);
 void card_fault(card_engine *e);
 void card_cancel(card_engine *e, uint64_t call);
 blocker card_blocker(const card_engine *e, uint64_t call);

@@ -9,6 +9,9 @@
 
 enum { CARD_MOST_RANKS = 128, CARD_FREED_IDS = 63 };
 
+/* A pair's outbox, which follows its flags; see card_outbox.c. */
+enum { CARD_CELLS = 8, CARD_CELL_BYTES = 64 * KIB };
+
 typedef struct {
     _Alignas(CACHE_LINE) _Atomic uint64_t value;
 } card_word;
@@ -43,6 +46,7 @@ typedef struct {
     _Alignas(CACHE_LINE) _Atomic uint64_t call; /* set last */
     uint64_t chain;
     post_kind kind;
+    bool boxed; /* the input is in the outbox, and its address is an offset from the flags */
     struct {
         uint64_t address; /* 0 for none */
         bool pinned;
@@ -75,14 +79,15 @@ typedef struct {
 } card_board;
 
 /* Whole pages, since they are registered with the driver. */
-static inline size_t card_flags_bytes(int size)
+static inline size_t card_flags_bytes(int size, bool with_outbox)
 {
-    return round_up(sizeof(card_flags) + (size_t)size * CHANNEL_DEPTH * sizeof(card_word), 64 * KIB);
+    return round_up(sizeof(card_flags) + (size_t)size * CHANNEL_DEPTH * sizeof(card_word), 64 * KIB) +
+           (with_outbox ? (size_t)CARD_CELLS * CARD_CELL_BYTES : 0);
 }
 
-static inline size_t card_shared_bytes(int size)
+static inline size_t card_shared_bytes(int size, bool is_pair)
 {
-    return card_flags_bytes(size) + sizeof(card_board) + (size_t)size * sizeof(card_member);
+    return card_flags_bytes(size, is_pair) + sizeof(card_board) + (size_t)size * sizeof(card_member);
 }
 
 #endif

@@ -50,7 +50,9 @@ static tutti_status map_buffers(launch_map *map)
         for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++) {
             uint64_t address = post->buffers[i].address, *base = &map->bases[member][i];
             *base = 0;
-            if (address)
+            if (address && post->boxed)
+                *base = e->flags_address + address;
+            else if (address)
                 TRY(post->buffers[i].pinned
                         ? card_guests_reach(&e->guests, e->device, &post->buffers[i].extent, address, base)
                         : cuda_ipc_import(e->device, &post->buffers[i].allocation, address, base));

@@ -10,7 +10,8 @@ tutti_status card_attach(card_engine *e)
 
     if (e->flags_address)
         return TUTTI_OK;
-    TRY(cuda_host_register(e->device, e->flags, card_flags_bytes(e->channel->size), &address));
+    TRY(cuda_host_register(e->device, e->flags, card_flags_bytes(e->channel->size, e->channel->pair[0] >= 0),
+                           &address));
     tutti_status status = card_supervise(e);
     if (status)
         cuda_host_unregister(e->device, e->flags);
@@ -53,6 +54,7 @@ tutti_status card_describe_buffers(card_engine *e)
     card_post *post = card_post_of(e, e->channel->self);
     bool direct = r->stream || r->on_device[PLAN_INPUT] || r->on_device[PLAN_OUTPUT];
 
+    post->boxed = false;
     if (e->patron >= 0) {
         post->kind = describe_among_guests(e, post);
         card_exchange_freed(e);
@@ -67,6 +69,8 @@ tutti_status card_describe_buffers(card_engine *e)
             !(r->on_device[i] && cuda_ipc_export(e->device, r->buffers[i], &post->buffers[i].allocation)))
             post->kind = POST_STAGED;
     }
+    if (post->kind == POST_STAGED && card_outbox_takes(e) && !card_outbox_occupant(e))
+        TRY(card_outbox_fill(e));
     e->staged = post->kind != POST_DIRECT;
     if (e->staged)
         TRY(describe_staging(e, post));

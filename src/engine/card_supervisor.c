@@ -35,6 +35,8 @@ blocker card_blocker(const card_engine *e, uint64_t call)
     if (*card_ready(e, call, blocked.member) > card_mark(call, 0) &&
         slot->arrivals >= card_arrivals_when_full(e, call) && blocked.member == ch->self)
         blocked.member = slot->last_arrival;
+    if (ch->self == 1 && card_outbox_holds(e, call))
+        blocked.done = NULL;
     return blocked;
 }
 
@@ -129,24 +131,34 @@ bool card_slot_settled(card_engine *e, uint64_t call)
     return settled;
 }
 
-void card_hand_over(card_engine *e, tutti_stream *stream)
+static void note_pending(card_engine *e, tutti_stream *stream, bool awaited)
 {
     if (stream)
         stream_retain(stream);
     pthread_mutex_lock(&e->lock);
-    e->pending[e->channel->call % CHANNEL_DEPTH] = (card_pending){e->channel->call, stream};
+    e->pending[e->channel->call % CHANNEL_DEPTH] = (card_pending){e->channel->call, stream, awaited};
     e->stall.thread = (uintptr_t)pthread_self();
     pthread_mutex_unlock(&e->lock);
 }
 
-/* Needs the engine's lock. Returns the oldest call that is still pending, or 0. */
+void card_hand_over(card_engine *e, tutti_stream *stream)
+{
+    note_pending(e, stream, true);
+}
+
+void card_leave_in_outbox(card_engine *e)
+{
+    note_pending(e, e->awaits_cell ? e->request->stream : NULL, e->awaits_cell);
+}
+
+/* Needs the engine's lock. Returns the oldest call that is still awaited, or 0. */
 static uint64_t settle_all(card_engine *e)
 {
     uint64_t oldest = 0;
 
     for (int i = 0; i < CHANNEL_DEPTH; i++) {
         settle(e, &e->pending[i]);
-        if (e->pending[i].call && (!oldest || e->pending[i].call < oldest))
+        if (e->pending[i].awaited && (!oldest || e->pending[i].call < oldest))
             oldest = e->pending[i].call;
     }
     return oldest;
@@ -227,15 +239,21 @@ tutti_status card_supervise(card_engine *e)
     return status;
 }
 
+bool card_engine_busy(card_engine *engine)
+{
+    pthread_mutex_lock(&engine->lock);
+    bool busy = settle_all(engine);
+    pthread_mutex_unlock(&engine->lock);
+    return busy;
+}
+
 void card_engine_drain(card_engine *engine)
 {
     interrupt_watch watch = {0};
 
-    for (uint64_t slot = 0; slot < CHANNEL_DEPTH; slot++) {
-        for (double start = clock_now(); !card_slot_settled(engine, slot);) {
-            interrupt_watch_queued(&watch);
-            clock_sleep(clock_now() - start < 10e-3 ? 200e-6 : TICK_SECONDS);
-        }
+    for (double start = clock_now(); card_engine_busy(engine);) {
+        interrupt_watch_queued(&watch);
+        clock_sleep(clock_now() - start < 10e-3 ? 200e-6 : TICK_SECONDS);
     }
     interrupt_watch_end(&watch);
 }

@@ -1,0 +1,56 @@
+/* A short send whose recv has not been posted leaves a copy in the pair's shared memory, and its stream goes
+ * on. So two ranks may both send before they receive, as on CPUs. The copy is in host memory, where it
+ * outlives its sender. */
+#include "engine/card.h"
+
+static size_t bytes_of(const request *r)
+{
+    return r->count * dtype_table[r->dtype].bytes;
+}
+
+bool card_outbox_takes(const card_engine *e)
+{
+    const request *r = e->request;
+
+    return e->channel->pair[0] >= 0 && e->channel->self == 0 && e->patron < 0 && !e->boxed && r->stream &&
+           r->on_device[PLAN_INPUT] && r->count > 0 && bytes_of(r) <= CARD_CELL_BYTES;
+}
+
+uint64_t card_outbox_occupant(const card_engine *e)
+{
+    uint64_t call = e->cell_calls[e->cells_filled % CARD_CELLS];
+
+    return e->flags->done[call % CHANNEL_DEPTH].value < call ? call : 0;
+}
+
+tutti_status card_outbox_fill(card_engine *e)
+{
+    const request *r = e->request;
+    card_post *post = card_post_of(e, e->channel->self);
+    uint64_t occupant = card_outbox_occupant(e);
+    size_t cell = e->cells_filled % CARD_CELLS;
+    size_t offset = card_flags_bytes(e->channel->size, false) + cell * CARD_CELL_BYTES;
+
+    if (occupant) {
+        cuda_flag_step vacated =
+            card_flag_step(e, CUDA_FLAG_WAIT, &e->flags->done[occupant % CHANNEL_DEPTH].value, occupant);
+        TRY(cuda_flag_steps(e->device, r->stream, &vacated, 1));
+    }
+    TRY(tutti_memcpy((char *)e->flags + offset, r->buffers[PLAN_INPUT], bytes_of(r), r->stream));
+    e->cell_calls[cell] = e->channel->call;
+    e->cells_filled++;
+    e->boxed = true;
+    e->awaits_cell = occupant != 0;
+    post->kind = POST_DIRECT;
+    post->boxed = true;
+    post->buffers[PLAN_INPUT].address = offset;
+    return TUTTI_OK;
+}
+
+bool card_outbox_holds(const card_engine *e, uint64_t call)
+{
+    const card_post *sent = &e->board->members[0].posts[call % CHANNEL_DEPTH];
+
+    return e->channel->pair[0] >= 0 && sent->call == call && sent->boxed &&
+           *card_ready(e, call, 0) >= card_mark(call, ALL_CHUNKS);
+}
