@@ -43,6 +43,7 @@ include(plugins/plugins.cmake)
 add_subdirectory(src)
 add_subdirectory(plugins)
 add_subdirectory(cli)
+add_subdirectory(compat/nccl)
 # A wheel has no use for these.
 if(NOT SKBUILD)
   add_subdirectory(compat/clblas)

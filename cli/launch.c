@@ -170,6 +170,8 @@ static tutti_status prepare(job *j)
     int size = j->request->size;
 
     TRY(allow_descriptors(size, &j->rank_files));
+    if (j->request->nccl)
+        TRY(drop_in_open(size, j->devices.cards, &j->drop_in));
     if (!j->request->unbound && size > 1)
         TRY(topology_discover(&j->machine));
     /* Opened here, so that `tutti status` finds the job by the launcher's id. */
@@ -189,7 +191,7 @@ void fill_standard_descriptors(void)
 
 int launch(const launch_request *request)
 {
-    job j = {.request = request, .launcher = getpid()};
+    job j = {.request = request, .launcher = getpid(), .drop_in.folder = -1};
     int status;
 
     if (request->size < 1 || request->size > MAX_RANKS)
@@ -206,6 +208,7 @@ int launch(const launch_request *request)
     if (j.output)
         output_close(j.output);
     rendezvous_close(j.meeting);
+    drop_in_close(&j.drop_in);
     topology_free(&j.machine);
     free(j.devices.names);
     return status;

@@ -14,6 +14,7 @@ typedef struct {
     const char *hosts;   /* to emulate: "4" or "3+2+1"; null leaves that to TUTTI_EMULATE_HOSTS */
     bool unbound;        /* every rank may use all of the launcher's CPUs */
     bool keep_going;     /* a rank's failure does not end the job */
+    bool nccl;           /* ranks get Tutti's libnccl.so.2, and torchrun's variables */
 } launch_request;
 
 /* Returns the job's exit status, having explained any failure on standard error. Bad devices and settings
@@ -23,6 +24,7 @@ int launch(const launch_request *request);
 typedef struct {
     char (*names)[32];
     int count; /* 0 leaves the choice to the ranks */
+    int cards; /* how many the ranks take turns on; known only with `nccl` */
 } device_list;
 
 /* Reads the value of --devices. The caller frees devices->names, even after a refusal. */

@@ -19,6 +19,8 @@ int command_run(int argc, char **argv)
         {0, "emulate-hosts", "H", "form H hosts that share no memory, or hosts of given sizes, as in 3+2+1",
          .string = &request.hosts},
         {0, "keep-going", NULL, "let the other ranks go on when one fails", .flag = &request.keep_going},
+        {0, "nccl", NULL, "put Tutti in NCCL's place, and set torchrun's variables; then N is 1 by default",
+         .flag = &request.nccl},
     };
     const syntax form = {
         .usage = "-n N [FLAG...] PROGRAM [ARGUMENT...]",
@@ -31,6 +33,8 @@ int command_run(int argc, char **argv)
 
     if (options_parse(&form, argc, argv) == 0)
         return complain(EXIT_USAGE, "name a program to run, as in `tutti run -n 2 ./program`");
+    if (request.size == 0 && request.nccl)
+        request.size = 1;
     if (request.size == 0)
         return complain(EXIT_USAGE, "say how many ranks to start, as in `tutti run -n 2 %s`", argv[1]);
     request.unbound = bind == BIND_NONE;

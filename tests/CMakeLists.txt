@@ -85,4 +85,5 @@ endforeach()
 
 add_subdirectory(cli/selftest)
 add_subdirectory(compat/clblas)
+add_subdirectory(compat/nccl)
 add_subdirectory(doubles)

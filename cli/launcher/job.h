@@ -15,6 +15,7 @@
 
 #include "base/topology.h"
 #include "launch.h"
+#include "launcher/drop_in.h"
 #include "launcher/output.h"
 #include "transport/rendezvous.h"
 
@@ -24,6 +25,7 @@ typedef struct {
     topology machine; /* with no CPUs if ranks are left unbound */
     rendezvous *meeting;
     output *output;
+    drop_in drop_in; /* if the request asks for it */
     pid_t launcher;
     sigset_t forwarded;       /* what the launcher sends on to the keeper */
     sigset_t rank_mask;       /* the signals that the launcher's caller had blocked */

@@ -1,13 +1,16 @@
 /* What every rank would refuse is refused once, before any starts. */
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/settings.h"
 #include "base/text.h"
 #include "command.h"
+#include "device/device.h"
 #include "environment.h"
 #include "launcher/job.h"
 #include "options.h"
@@ -98,10 +101,52 @@ static tutti_status check_hosts(const launch_request *request)
     return emulation_host(0, request->size, &host);
 }
 
+/* In a child too. An exit status has room for more cards than a machine. */
+static int count_cards(void)
+{
+    int wait_status = 0, count = 0;
+    pid_t child = fork();
+
+    if (child == 0) {
+        for (size_t i = 0; i < device_backend_count(); i++) {
+            if (!strcmp(device_backend_name(i), "cuda") && device_backend_check(i, &count))
+                count = 0;
+        }
+        _exit(count);
+    }
+    return child > 0 && waitpid(child, &wait_status, 0) > 0 && WIFEXITED(wait_status)
+               ? WEXITSTATUS(wait_status)
+               : 0;
+}
+
+/* A program of NCCL's picks its card itself, as a rule by LOCAL_RANK, so a list can only say how many it has.
+ */
+static tutti_status choose_cards(int size, device_list *devices)
+{
+    char card[sizeof *devices->names];
+    int listed = 0;
+    bool in_order = true, any = false;
+
+    for (const char *name; (name = device_name(devices, listed)); listed++) {
+        snprintf(card, sizeof card, "cuda:%d", listed);
+        any |= !strncasecmp(name, "cuda", strlen("cuda"));
+        in_order &= !strcasecmp(name, card) || (listed == 0 && !strcasecmp(name, "cuda"));
+    }
+    if (any && !in_order)
+        return error_set(TUTTI_ERR_ARGUMENT,
+                         "with --nccl a program picks its own card, so %s must list cards from cuda:0 up, or "
+                         "none; CUDA_VISIBLE_DEVICES chooses others",
+                         devices->count > 0 ? "--devices" : setting_table[SETTING_DEVICE].name);
+    bool open = size > 1 && !strcasecmp(device_name(devices, 0), "auto");
+    devices->cards = any ? listed : open ? count_cards() : 0;
+    return TUTTI_OK;
+}
+
 bool preflight(const launch_request *request, device_list *devices)
 {
     if (environment_check() != TUTTI_OK || check_hosts(request) != TUTTI_OK ||
-        (request->devices && device_list_split(request->devices, devices) != TUTTI_OK)) {
+        (request->devices && device_list_split(request->devices, devices) != TUTTI_OK) ||
+        (request->nccl && choose_cards(request->size, devices) != TUTTI_OK)) {
         complain(0, "%s", tutti_last_error());
         return false;
     }

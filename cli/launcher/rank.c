@@ -25,7 +25,8 @@ static bool set_environment(const job *j, int rank)
 {
     /* With a root, a rank would take itself for one of an enclosing job's. */
     unsetenv(setting_table[SETTING_ROOT].name);
-    return (!j->request->hosts || set_text(SETTING_EMULATE_HOSTS, j->request->hosts)) &&
+    return (!j->request->nccl || drop_in_export(&j->drop_in, rank, j->request->size)) &&
+           (!j->request->hosts || set_text(SETTING_EMULATE_HOSTS, j->request->hosts)) &&
            set_text(SETTING_JOB, rendezvous_token(j->meeting)) && set_number(SETTING_RANK, rank) &&
            set_number(SETTING_SIZE, j->request->size) &&
            (j->devices.count == 0 || set_text(SETTING_DEVICE, j->devices.names[rank % j->devices.count]));

@@ -13,7 +13,7 @@ struct CUstream_st {
     int card;
     task *first, *last;
     uint64_t queued, finished;
-    bool destroyed;
+    bool destroyed, captured;
     pthread_cond_t changed;
     cu_stream next;
 };
@@ -119,6 +119,13 @@ int double_card(void)
     return (int)(stack[depth - 1] - contexts);
 }
 
+cu_result cuCtxGetDevice(int *card)
+{
+    insist(depth > 0);
+    *card = (int)(stack[depth - 1] - contexts);
+    return DRIVER_OK;
+}
+
 static void *serve(void *argument)
 {
     cu_stream stream = argument;
@@ -207,11 +214,33 @@ cu_result cuStreamQuery(cu_stream stream)
     return leave(stream->finished == stream->queued ? DRIVER_OK : DRIVER_NOT_READY);
 }
 
+/* A capture takes no work. */
+cu_result cuStreamBeginCapture_v2(cu_stream stream, unsigned mode)
+{
+    (void)mode;
+    enter(stream)->captured = true;
+    return leave(DRIVER_OK);
+}
+
+cu_result cuStreamEndCapture(cu_stream stream, void **graph)
+{
+    enter(stream)->captured = false;
+    *graph = NULL;
+    return leave(DRIVER_OK);
+}
+
+cu_result cuStreamIsCapturing(cu_stream stream, unsigned *state)
+{
+    *state = stream && stream->captured;
+    return DRIVER_OK;
+}
+
 void double_queue(cu_stream stream, void (*run)(int card, void *argument), void *argument)
 {
     task *t = double_copy_of(&(task){run, argument, NULL}, sizeof *t);
 
     stream = enter(stream);
+    insist(!stream->captured);
     *(stream->first ? &stream->last->next : &stream->first) = t;
     stream->last = t;
     stream->queued++;
