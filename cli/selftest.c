@@ -13,7 +13,7 @@
 
 typedef struct {
     session_request request;
-    const char *devices, *hosts, *only, *skip, *timeout;
+    const char *devices, *hosts, *timeout;
     bool list;
     char names[LIST_BYTES];
 } selftest_flags;
@@ -27,8 +27,8 @@ static void read_flags(int argc, char **argv, selftest_flags *flags)
         {'n', "ranks", "N", "how many ranks to start (one for each device, and at least 3)",
          .integer = &request->size, .least = 1, .most = MAX_RANKS},
         {0, "only", "LIST", "run only these sections or checks, as in memory,streams.events",
-         .string = &flags->only},
-        {0, "skip", "LIST", "leave these out", .string = &flags->skip},
+         .string = &request->only},
+        {0, "skip", "LIST", "leave these out", .string = &request->skip},
         {0, "list", NULL, "list the checks, and run none", .flag = &flags->list},
         {0, "size", "SIZE", "the largest buffer (4M)", .size = &request->most_bytes},
         {0, "timeout", "SECONDS", "how long one step may take before it counts as a stall (60)",
@@ -85,7 +85,7 @@ static tutti_status complete_request(selftest_flags *flags)
 {
     session_request *request = &flags->request;
 
-    TRY(suite_choose(flags->only, flags->skip, request->chosen));
+    TRY(suite_choose(request->only, request->skip, request->chosen));
     if (flags->timeout)
         TRY(parse_seconds("--timeout", flags->timeout, &request->timeout));
     if (request->most_bytes < KIB || request->most_bytes > 1024 * GIB)

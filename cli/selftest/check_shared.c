@@ -94,6 +94,21 @@ static void destroy(tutti_dsm *dsm)
     REQUIRE(tutti_dsm_destroy(dsm));
 }
 
+/* Stores and loads alone could be served by the host's cache, and never show what the homes hold. */
+static void pass_the_cache(const region *r, int round)
+{
+    size_t own = share_of(self.place.rank, round);
+    char *at_home = host_memory(r->bytes);
+
+    REQUIRE(tutti_dsm_get(r->dsm, at_home, r->memory, r->bytes));
+    require_same("the homes' memory", r->model, at_home, r->bytes, TUTTI_DTYPE_NONE);
+    free(at_home);
+    meet(r);
+    expect_round(r, round);
+    REQUIRE(tutti_dsm_put(r->dsm, r->memory + own, r->model + own, SHARE_BYTES));
+    region_verify(r);
+}
+
 static void plain_accesses(bool on_device)
 {
     static const char *const names[] = {"equal blocks", "cyclic blocks", "one home"};
@@ -108,6 +123,9 @@ static void plain_accesses(bool on_device)
             store_round(&r, round);
             region_verify(&r);
         }
+        step("reading the stores at their homes, and loading what was put there, in %s, with %s",
+             names[spread], homes_of(&r));
+        pass_the_cache(&r, 2);
         region_close(&r);
     }
     destroy(r.dsm);

@@ -65,6 +65,14 @@ const char *describe_system(char line[LINE_BYTES])
     return line;
 }
 
+static void add_list(text *out, const char *flag, const char *list)
+{
+    if (list)
+        text_add(out, " %s ", flag);
+    for (const char *at = list; at && *at; at++)
+        text_add(out, "%.*s", *at != ' ', at);
+}
+
 const char *describe_repetition(const session *s, const finding *f, char line[LINE_BYTES])
 {
     const session_request *request = s->request;
@@ -73,7 +81,14 @@ const char *describe_repetition(const session *s, const finding *f, char line[LI
     check_scope scope = check_table[f->check].scope;
     text out = text_start(line, LINE_BYTES);
 
-    text_add(&out, "tutti selftest --only %s", check_table[f->check].name);
+    text_add(&out, "tutti selftest");
+    /* What goes wrong at the end was left by the checks before. */
+    if (f->check != CHECK_setup_exit) {
+        text_add(&out, " --only %s", check_table[f->check].name);
+    } else {
+        add_list(&out, "--only", request->only);
+        add_list(&out, "--skip", request->skip);
+    }
     if (scope == SCOPE_PAIR && *at->partner) {
         text_add(&out, " --devices %s,%s -n 2", at->device, at->partner);
     } else if (scope == SCOPE_PAIR || scope == SCOPE_DEVICE) {

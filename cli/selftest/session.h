@@ -15,6 +15,7 @@ typedef struct {
     size_t most_bytes;
     double timeout;
     bool as_rank, json;
+    const char *only, *skip; /* as they were given, or null */
     bool chosen[CHECK_COUNT];
 } session_request;
 

@@ -1,10 +1,46 @@
 /* What the machine has, for the report and for a run without --devices. */
+#include <limits.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "components.h"
 #include "device/device.h"
 #include "selftest/check.h"
+
+typedef struct {
+    char stem[64];
+    char path[PATH_MAX];
+} search;
+
+static int find_loaded(struct dl_phdr_info *object, size_t size, void *argument)
+{
+    search *wanted = argument;
+
+    (void)size;
+    return !strncmp(basename(object->dlpi_name), wanted->stem, strlen(wanted->stem)) &&
+           realpath(object->dlpi_name, wanted->path);
+}
+
+/* The file that a library's link leads to has the whole version in its name; libcuda's is the driver's. */
+static void describe(const component *found, bool is_library, part *p)
+{
+    bool is_file = !strncmp(basename(found->detail), "lib", 3) && !strchr(found->detail, ' ');
+    text out = text_start(p->detail, sizeof p->detail);
+    search wanted;
+
+    snprintf(wanted.stem, sizeof wanted.stem, is_file ? "%.60s" : "lib%.40s.so",
+             is_file ? basename(found->detail) : found->name);
+    bool resolved = found->present && dl_iterate_phdr(find_loaded, &wanted);
+    if (resolved && is_library && (is_file || !strcmp(found->detail, "present")))
+        text_add(&out, "%s", basename(wanted.path));
+    else if (resolved && !is_library)
+        text_add(&out, "%s, through %s", found->detail, basename(wanted.path));
+    else
+        text_add(&out, "%s", found->detail);
+}
 
 static void note(const component *found, bool is_library)
 {
@@ -15,7 +51,7 @@ static void note(const component *found, bool is_library)
     part *p = &s->parts[s->part_count];
     *p = (part){.is_library = is_library, .present = found->present};
     text_copy(p->name, sizeof p->name, found->name);
-    text_copy(p->detail, sizeof p->detail, found->detail);
+    describe(found, is_library, p);
     text_copy(p->caveat, sizeof p->caveat, found->caveat ? found->caveat : "");
     s->part_count++;
 }

@@ -101,9 +101,9 @@ static tutti_status open_device(int device, tutti_plugin_card *card)
 static tutti_status allocate_pinned(int device, size_t bytes, void **pointer)
 {
     (void)device;
-    if (bytes > 1 << 30 && !has_fault("grants_any_size"))
+    if (bytes > 1 << 30)
         return TUTTI_ERR_MEMORY;
-    return posix_memalign(pointer, 64, bytes > 1 << 30 ? 64 : bytes) ? TUTTI_ERR_MEMORY : TUTTI_OK;
+    return posix_memalign(pointer, 64, bytes) ? TUTTI_ERR_MEMORY : TUTTI_OK;
 }
 
 static tutti_status allocate(int device, size_t bytes, void **pointer)
@@ -127,9 +127,8 @@ static tutti_status copy(int device, void *to, const void *from, size_t bytes, t
     (void)device;
     if (!is_current && has_fault("serves_one_thread"))
         return refuse("this thread has no device");
-    /* Only a shared memory's device homes are read by whole pages. */
-    if (way == TUTTI_COPY_TO_HOST && bytes == 8192 && has_fault("loses_whole_pages"))
-        return TUTTI_OK;
+    if (way == TUTTI_COPY_TO_HOST && bytes % 4096 == 0 && bytes <= 32768 && has_fault("loses_some_pages"))
+        bytes -= 4096;
     move(to, from, bytes, way);
     return TUTTI_OK;
 }

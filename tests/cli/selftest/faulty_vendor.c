@@ -45,7 +45,8 @@ static bool is_interrupted(void *argument)
 
 static tutti_status exchange(clique *c, transfer *list, int count)
 {
-    if (c->rank == 1) {
+    /* The first, small exchange only tries the library out. */
+    if (c->rank == 1 && list->bytes > 1000) {
         crash_if("vendor_crashes");
         hang_if("vendor_hangs");
     }
