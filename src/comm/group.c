@@ -4,6 +4,7 @@
 
 #include "base/journal.h"
 #include "comm/call.h"
+#include "device/backend.h"
 #include "device/opencl/opencl.h"
 
 enum { MOST_SPARE_BATCHES = 64 };
@@ -19,6 +20,7 @@ typedef struct batch {
     call *calls;
     belongings *kept;
     size_t count, capacity;
+    tutti_stream *stream; /* once it is queued */
     struct batch *next;
 } batch;
 
@@ -137,9 +139,13 @@ static void release_queued(batch *b)
     }
 }
 
+/* Peers must not be given the input of a copy that failed. */
 static tutti_status run_queued(void *argument)
 {
     batch *b = argument;
+
+    for (size_t i = 0; i < b->count && UNLIKELY(stream_plugin_failure(b->stream)); i++)
+        team_fail_own(b->calls[i].route->channel.team, TUTTI_ERR_DEVICE);
     tutti_status status = calls_run(b->calls, b->count);
 
     release_queued(b);
@@ -168,6 +174,8 @@ static tutti_status queue_on(tutti_stream *stream, batch *all)
         }
         c->route = NULL;
     }
+    if (b)
+        b->stream = stream;
     tutti_status submitted = b ? stream_submit(stream, run_queued, b) : TUTTI_OK;
     if (!submitted && on_card)
         stream_note_driver_call(stream);

@@ -133,6 +133,10 @@ bool device_revive(tutti_device *device);
 /* Makes the device's memory known to all calls, and to tutti_free. On failure it releases the memory. */
 tutti_status memory_register(tutti_device *device, void *start, size_t bytes);
 
+/* A failure of a plug-in's device that the stream has saved and not yet reported, else TUTTI_OK. Such a
+ * device may tell of it only once, so whatever passes the stream's results on to other ranks asks here. */
+tutti_status stream_plugin_failure(tutti_stream *stream);
+
 /* A stream's task that waits for a mark of any device, and releases it. */
 tutti_status mark_await_task(void *mark);
 

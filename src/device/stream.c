@@ -103,6 +103,16 @@ void stream_fail(tutti_stream *stream, tutti_status status)
     pthread_mutex_unlock(&stream->lock);
 }
 
+tutti_status stream_plugin_failure(tutti_stream *stream)
+{
+    if (stream->device->info.kind != TUTTI_DEVICE_PLUGIN)
+        return TUTTI_OK;
+    pthread_mutex_lock(&stream->lock);
+    tutti_status status = stream->error.status == TUTTI_ERR_DEVICE ? error_restore(&stream->error) : TUTTI_OK;
+    pthread_mutex_unlock(&stream->lock);
+    return status;
+}
+
 void stream_observer_add(stream_observer *observer)
 {
     pthread_rwlock_wrlock(&observer_lock);

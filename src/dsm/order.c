@@ -143,7 +143,10 @@ tutti_status fence_wait(fence *point, tutti_stream *stream)
         return TUTTI_OK;
     if (stream)
         return device_stream_ops(stream->device)->follow(stream, &point->mark);
-    return device_stream_ops(point->mark.device)->mark_wait(&point->mark);
+    TRY(device_stream_ops(point->mark.device)->mark_wait(&point->mark));
+    /* Those who wait until fence_passed agrees would spin for ever on a device whose queries fail. */
+    point->passed = true;
+    return TUTTI_OK;
 }
 
 bool fence_precedes(const fence *point, const tutti_stream *stream)

@@ -346,8 +346,9 @@ static tutti_status place_event(stream_mark *mark, tutti_stream *stream)
         lend(state, (loan){.mark = mark});
     else if (!status)
         status = PLUGIN_CALL(device, RUN_WORK, calls_of(device)->event_wait(point->event));
-    if (status && (point->failure = calloc(1, sizeof *point->failure)))
-        error_save(point->failure, status);
+    tutti_status outcome = status || !stream ? status : stream_plugin_failure(stream);
+    if (outcome && (point->failure = calloc(1, sizeof *point->failure)))
+        error_save(point->failure, outcome);
     return status;
 }
 
@@ -400,11 +401,10 @@ static tutti_status mark_wait(stream_mark *mark)
 
     while (point->queued)
         futex_sleep(&point->queued, true, 1);
-    if (point->failure)
-        return error_restore(point->failure);
-    if (!point->event)
-        return error_no_memory("an event");
-    return PLUGIN_CALL(mark->device, RUN_WORK, calls_of(mark->device)->event_wait(point->event));
+    tutti_status status =
+        point->event ? PLUGIN_CALL(mark->device, RUN_WORK, calls_of(mark->device)->event_wait(point->event))
+                     : error_no_memory("an event");
+    return point->failure ? error_restore(point->failure) : status;
 }
 
 static bool mark_reached(stream_mark *mark)
@@ -412,7 +412,7 @@ static bool mark_reached(stream_mark *mark)
     const queue_mark *point = mark->native;
     int reached = false;
 
-    return !point->queued && point->event &&
+    return !point->queued && point->event && !point->failure &&
            !PLUGIN_CALL(mark->device, RUN_WORK,
                         calls_of(mark->device)->event_query(point->event, &reached)) &&
            reached;
