@@ -15,6 +15,7 @@ static sdk_tally tallies[SDK_MOST_CALLS];
 static size_t tally_count;
 static sdk_thing *newest;
 static atomic_long struck, refusals;
+static atomic_bool may_leak;
 
 static struct {
     char call[sizeof tallies->name];
@@ -108,6 +109,11 @@ __attribute__((constructor)) static void plant_from_environment(void)
 long sdk_faults_struck(void)
 {
     return struck;
+}
+
+void sdk_excuse_leaks(void)
+{
+    may_leak = true;
 }
 
 /* Needs the lock. For a call never made, it gives the next free one. */
@@ -216,7 +222,7 @@ __attribute__((destructor)) static void report_at_exit(void)
     pthread_mutex_lock(&lock);
     if (path)
         write_tallies(path);
-    for (const sdk_thing *thing = newest; thing && !struck; thing = thing->older) {
+    for (const sdk_thing *thing = newest; thing && !struck && !may_leak; thing = thing->older) {
         if (thing->live && !thing->implicit) {
             dprintf(STDERR_FILENO, "double: %s from %s has leaked\n", kind_names[thing->kind], thing->maker);
             leaked = true;

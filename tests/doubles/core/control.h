@@ -30,6 +30,9 @@ void sdk_plant(const char *call, long nth, int card, sdk_fault fault);
 /* How often a planted fault has taken effect. From the first time on, leaks are excused. */
 long sdk_faults_struck(void);
 
+/* For a process that must end while a thread still waits to join, which nothing can interrupt. */
+void sdk_excuse_leaks(void);
+
 typedef struct {
     char name[40];
     long count;

@@ -5,6 +5,13 @@
 
 #include "core/core.h"
 
+#ifdef DOUBLE_NEUWARE_OLDER
+#define cnrtSuccess CNRT_RET_SUCCESS
+#define cnrtMemcpyHostToDev CNRT_MEM_TRANS_DIR_HOST2DEV
+#define cnrtMemcpyDevToDev CNRT_MEM_TRANS_DIR_DEV2DEV
+#define cnrtMemcpyDevToHost CNRT_MEM_TRANS_DIR_DEV2HOST
+#endif
+
 static _Thread_local int current;
 static _Thread_local cnrtRet_t last_error;
 

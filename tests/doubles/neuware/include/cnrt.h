@@ -1,9 +1,8 @@
 /* A test double of Cambricon's runtime. It declares only names that Cambricon's own torch_mlu, FlagCX or
  * DSF_CNCL use, so a plug-in that compiles here uses no other. Its numbers are its own.
  *
- * With DOUBLE_NEUWARE_OLDER it is an earlier release: the numbers differ, some names differ, the
- * upper-case ones that were later dropped are there, and an unfinished notifier is "busy" instead of "not
- * ready". */
+ * With DOUBLE_NEUWARE_OLDER the numbers differ, whatever has been renamed has only its earlier name, and an
+ * unfinished notifier is "busy" instead of "not ready". */
 #ifndef DOUBLE_CNRT_H
 #define DOUBLE_CNRT_H
 
@@ -21,27 +20,28 @@ extern "C" {
 #endif
 
 typedef enum {
+#ifdef DOUBLE_NEUWARE_OLDER
+    CNRT_RET_SUCCESS,
+#else
     cnrtSuccess,
+#endif
     cnrtErrorNotReady = 1 + DOUBLE_NEUWARE_SHIFT,
     cnrtErrorBusy,
     cnrtErrorNoMem,
     cnrtErrorArgsInvalid,
-    cnrtErrorCndrvFuncCall,
-#ifdef DOUBLE_NEUWARE_OLDER
-    CNRT_RET_SUCCESS = cnrtSuccess,
-    CNRT_RET_WARNING_FAKE_DEVICE = cnrtErrorNotReady,
-#endif
+    cnrtErrorCndrvFuncCall
 } cnrtRet_t;
 
 /* Not in AscendCL's order, nor in CUDA's. */
 typedef enum {
-    cnrtMemcpyHostToDev = DOUBLE_NEUWARE_SHIFT,
-    cnrtMemcpyDevToDev,
-    cnrtMemcpyDevToHost,
 #ifdef DOUBLE_NEUWARE_OLDER
-    CNRT_MEM_TRANS_DIR_HOST2DEV = cnrtMemcpyHostToDev,
+    CNRT_MEM_TRANS_DIR_HOST2DEV = DOUBLE_NEUWARE_SHIFT,
     CNRT_MEM_TRANS_DIR_DEV2DEV,
-    CNRT_MEM_TRANS_DIR_DEV2HOST,
+    CNRT_MEM_TRANS_DIR_DEV2HOST
+#else
+    cnrtMemcpyHostToDev,
+    cnrtMemcpyDevToDev,
+    cnrtMemcpyDevToHost
 #endif
 } cnrtMemTransDir_t;
 

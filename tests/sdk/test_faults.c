@@ -1,0 +1,150 @@
+/* A rank that dies, stalls or disagrees while the others are in the vendor's library is named. */
+#include <string.h>
+
+#include "comm/comm.h"
+#include "vendors.h"
+
+enum { COUNT = 1 << 15, RANKS = 4, CULPRIT = 2 };
+
+typedef struct {
+    const vendor *vendor;
+    const char *call; /* the culprit's */
+    sdk_fault fault;
+    const char *others_call; /* fails on the other ranks */
+    tutti_status status;
+    const char *words;
+} scene;
+
+static tutti_status sum_ones(tutti_comm *comm, int32_t *buffer, size_t count)
+{
+    int32_t value = 1;
+
+    check_ok(tutti_memcpy(buffer + count - 1, &value, sizeof value, NULL));
+    TRY(tutti_allreduce(buffer, buffer, count, TUTTI_I32, TUTTI_SUM, comm, NULL));
+    check_ok(tutti_memcpy(&value, buffer + count - 1, sizeof value, NULL));
+    check(value == tutti_comm_size(comm));
+    return TUTTI_OK;
+}
+
+static int32_t *card_buffer(const job_rank *self)
+{
+    void *buffer;
+
+    check_ok(tutti_malloc(tutti_comm_device(self->comm), 2 * sizeof(int32_t) * RANKS * COUNT, &buffer));
+    return buffer;
+}
+
+/* The survivors must then be able to use the library again. */
+static void meet_fault(job_rank *self)
+{
+    const scene *s = self->context;
+    const vendor *v = s->vendor;
+    int32_t *buffer = card_buffer(self);
+    tutti_comm *survivors;
+
+    if (s->call == v->join)
+        sdk_excuse_leaks();
+    else
+        check_ok(sum_ones(self->comm, buffer, COUNT));
+    job_barrier();
+    if (s->status == TUTTI_ERR_TIMEOUT)
+        self->comm->team->terms.timeout = 0.4;
+    if (self->rank == CULPRIT)
+        sdk_plant(s->call, 1, ANY_CARD, s->fault);
+    else if (s->others_call)
+        sdk_plant(s->others_call, EVERY_TIME, ANY_CARD, FAULT_NOW);
+    check_fails(s->call == v->transfer
+                    ? tutti_alltoall(buffer, buffer + RANKS * COUNT, COUNT, TUTTI_I32, self->comm, NULL)
+                    : sum_ones(self->comm, buffer, COUNT),
+                s->status, s->words);
+    if (s->others_call) {
+        check_ok(tutti_comm_destroy(self->comm));
+        self->comm = NULL;
+        check(sdk_faults_struck() > 0);
+        return;
+    }
+    self->comm->team->terms.timeout = 30;
+    long before = sdk_calls(v->allreduce);
+    check_ok(tutti_comm_shrink(self->comm, &survivors));
+    check_ok(sum_ones(survivors, buffer, COUNT));
+    check(sdk_calls(v->allreduce) == before + 1);
+    check_ok(tutti_comm_destroy(survivors));
+    tutti_free(buffer);
+}
+
+static void play(scene s)
+{
+    job j = vendor_job(s.vendor, RANKS);
+
+    j.context = &s;
+    j.doomed = s.fault == FAULT_DEATH ? 1U << CULPRIT : 0;
+    j.settings[0] = ANY_ORDER;
+    job_run(j, meet_fault);
+}
+
+static void test_a_death(void **state)
+{
+    const vendor *v = *state;
+    const char *calls[] = {v->join, v->allreduce, v->transfer};
+
+    for (size_t i = 0; i < COUNT_OF(calls); i++)
+        play((scene){v, calls[i], FAULT_DEATH, .status = TUTTI_ERR_PEER_LOST, .words = "rank 2 ("});
+}
+
+static void test_a_death_and_no_way_to_abort(void **state)
+{
+    const vendor *v = *state;
+
+    play((scene){v, v->allreduce, FAULT_DEATH, v == &mlu ? "cnclAbortComm" : "aclrtDestroyStreamForce",
+                 TUTTI_ERR_PEER_LOST, "rank 2 ("});
+}
+
+static void test_a_kernel_that_fails(void **state)
+{
+    const vendor *v = *state;
+
+    play((scene){v, v->allreduce, FAULT_LATER, .status = TUTTI_ERR_DEVICE, .words = v->devices[CULPRIT]});
+}
+
+static void test_a_kernel_that_stalls(void **state)
+{
+    const vendor *v = *state;
+
+    play((scene){v, v->allreduce, FAULT_STALL, .status = TUTTI_ERR_TIMEOUT, .words = v->library});
+}
+
+static void differ_in_count(job_rank *self)
+{
+    const vendor *v = self->context;
+    int32_t *buffer = card_buffer(self);
+
+    check_ok(sum_ones(self->comm, buffer, COUNT));
+    job_barrier();
+    check_fails(sum_ones(self->comm, buffer, COUNT + (self->rank == CULPRIT)), TUTTI_ERR_MISMATCH,
+                "passed count 32769");
+    check(strstr(tutti_last_error(), "rank 2 (") && sdk_calls(v->allreduce) == 1);
+    tutti_free(buffer);
+}
+
+static void test_a_mismatch_never_reaches_the_library(void **state)
+{
+    job j = vendor_job(*state, RANKS);
+
+    j.settings[0] = ANY_ORDER;
+    job_run(j, differ_in_count);
+}
+
+int main(int argc, char **argv)
+{
+    const struct CMUnitTest tests[] = {
+        FOR_BOTH_VENDORS(test_a_death),
+        FOR_BOTH_VENDORS(test_a_kernel_that_fails),
+        FOR_BOTH_VENDORS(test_a_kernel_that_stalls),
+        FOR_BOTH_VENDORS(test_a_mismatch_never_reaches_the_library),
+        FOR_BOTH_VENDORS(test_a_death_and_no_way_to_abort),
+    };
+
+    if (argc > 1)
+        cmocka_set_test_filter(argv[1]);
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
