@@ -13,6 +13,7 @@ int main(void)
 
         check(tutti_device_list(i, &info));
         check(tutti_device_open(info.name, &device));
+        check(tutti_device_describe(device, &info));
         check(tutti_malloc(device, sizeof echo, &memory));
         check(tutti_memcpy(memory, info.model, sizeof echo, NULL));
         check(tutti_memcpy(echo, memory, sizeof echo, NULL));

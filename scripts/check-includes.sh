@@ -9,7 +9,7 @@ floors='base=1 device=2 plan=2 transport=2 algorithm=3 engine=3 comm=4 dsm=5 com
 
 # shellcheck disable=SC2016 # The dollars are awk's.
 find . \( -path './build*' -o -path './.*' -o -path ./tests \) -prune -o \
-    -type f \( -name '*.[ch]' -o -name '*.inc' -o -name '*.cuh' -o -name '*.cu' \) -print0 |
+    -type f \( -name '*.[ch]' -o -name '*.cpp' -o -name '*.inc' -o -name '*.cuh' -o -name '*.cu' \) -print0 |
     xargs -0 awk -v floors="$floors" '
 function refuse(reason) {
     printf "%s:%d: %s\n", substr(FILENAME, 3), FNR, reason

@@ -15,7 +15,6 @@
 #include "launcher/job.h"
 #include "options.h"
 #include "transport/emulation.h"
-#include "tutti/device.h"
 
 tutti_status device_list_split(const char *list, device_list *devices)
 {
@@ -49,24 +48,15 @@ static const char *device_name(const device_list *devices, int index)
 
 static bool needs_no_driver(const char *name)
 {
-    return !strcmp(name, "cpu") || !strcmp(name, "auto");
+    return !strcmp(name, "cpu") || !strcasecmp(name, "auto");
 }
 
-/* Finding a card in the list is far cheaper than opening it, which is left for other spellings and errors. */
+/* Finding a card is far cheaper than opening it. */
 static tutti_status check_device(const char *name)
 {
-    tutti_device_info info = {.size = sizeof info};
     tutti_device *device;
 
-    if (needs_no_driver(name))
-        return TUTTI_OK;
-    for (size_t i = 0; tutti_device_list(i, &info) == TUTTI_OK; i++) {
-        if (!strcmp(info.name, name))
-            return TUTTI_OK;
-    }
-    TRY(tutti_device_open(name, &device));
-    tutti_device_close(device);
-    return TUTTI_OK;
+    return needs_no_driver(name) ? TUTTI_OK : device_find(name, 0, &device);
 }
 
 /* In a child, since a driver starts threads, after which the launcher could not fork safely. */

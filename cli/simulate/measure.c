@@ -126,7 +126,8 @@ static tutti_status take_measurements(stopwatch *watch, char **arguments)
         return TUTTI_OK;
     TRY(tutti_device_describe(tutti_comm_device(watch->world), &found.device));
     for (size_t i = 0; found.device.kind != TUTTI_DEVICE_CPU && i < tutti_device_count(); i++)
-        found.devices += tutti_device_list(i, &other) == TUTTI_OK && other.kind == found.device.kind;
+        found.devices += tutti_device_list(i, &other) == TUTTI_OK &&
+                         !strncmp(other.name, found.device.name, strcspn(other.name, ":") + 1);
 
     int fd = open(arguments[0], O_WRONLY | O_CLOEXEC);
     bool written = fd >= 0 && write(fd, &found, sizeof found) == sizeof found;

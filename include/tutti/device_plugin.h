@@ -105,7 +105,8 @@ typedef struct {
      * called, so a plug-in that was built without the library needs no other function. */
     tutti_status (*load)(const char **version);
 
-    /* Rank 0 makes the id, without waiting for peers, and all join with it. */
+    /* Rank 0 makes the id, without waiting for peers, and all join with it. A clique that `join` has set goes
+     * to `part`, even if it fails. */
     tutti_status (*make_id)(void *id);
     tutti_status (*join)(int device, const void *id, int rank, int size, void **clique);
 
@@ -113,7 +114,8 @@ typedef struct {
     tutti_status (*transfer)(void *clique, const tutti_plugin_transfer *list, size_t count);
 
     /* Optional, as a pair. `offers`, called without `enter`, says whether `run` gives exactly Tutti's result,
-     * but for the order in which it combines ranks. It must answer alike on every rank. */
+     * but for the order in which it combines ranks. It is asked about allreduce, reduce,
+     * reduce_scatter, broadcast and allgather, perhaps before `load`. */
     int (*offers)(tutti_collective collective, tutti_dtype dtype, tutti_op op);
     tutti_status (*run)(void *clique, const tutti_plugin_call *call);
 

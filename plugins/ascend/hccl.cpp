@@ -64,18 +64,15 @@ static tutti_status join(int, const void *id, int rank, int size, void **clique)
     if (!made)
         return FAIL(TUTTI_ERR_MEMORY, "out of host memory");
     made->items = reinterpret_cast<HcclSendRecvItem *>(made + 1);
-    tutti_status status = ACL(aclrtCreateStream, &made->stream);
-    if (!status) {
-        status = status_of("HcclCommInitRootInfo", hccl.join(ranks, static_cast<const HcclRootInfo *>(id),
-                                                             static_cast<uint32_t>(rank), &made->comm));
-        if (status)
-            (void)aclrtDestroyStream(made->stream);
-    }
-    if (status)
+    tutti_status status =
+        status_of("HcclCommInitRootInfo", hccl.join(ranks, static_cast<const HcclRootInfo *>(id),
+                                                    static_cast<uint32_t>(rank), &made->comm));
+    if (status) {
         free(made);
-    else
-        *clique = made;
-    return status;
+        return status;
+    }
+    *clique = made;
+    return ACL(aclrtCreateStream, &made->stream);
 }
 
 static tutti_status transfer(void *clique, const tutti_plugin_transfer *list, size_t count)
@@ -154,7 +151,7 @@ static tutti_status poll_clique(void *clique, int *done)
 
     TRY(ascend_query_stream(c->stream, &idle));
     TRY(status_of("HcclGetCommAsyncError", hccl.state(c->comm, &state)));
-    TRY(status_of("a transfer of HCCL's", state));
+    TRY(status_of("HCCL's work", state));
     *done = idle;
     return TUTTI_OK;
 }
@@ -168,7 +165,7 @@ static tutti_status part(void *clique, int unfinished)
     if (unfinished)
         TRY(ACL(aclrtDestroyStreamForce, gone.stream));
     TRY(status_of("HcclCommDestroy", hccl.destroy(gone.comm)));
-    return unfinished ? TUTTI_OK : ACL(aclrtDestroyStream, gone.stream);
+    return unfinished || !gone.stream ? TUTTI_OK : ACL(aclrtDestroyStream, gone.stream);
 }
 
 const tutti_plugin_vendor hccl_vendor = {sizeof hccl_vendor,

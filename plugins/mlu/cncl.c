@@ -69,17 +69,14 @@ static tutti_status join(int device, const void *id, int rank, int size, void **
     if (!made)
         return FAIL(TUTTI_ERR_MEMORY, "out of host memory");
     memcpy(&own_id, id, sizeof own_id);
-    tutti_status status = CNRT(cnrtQueueCreate, &made->queue);
-    if (!status) {
-        status = status_of("cnclInitComms", cncl.join(&made->comm, 1, &device, &rank, size, &own_id));
-        if (status)
-            (void)cnrtQueueDestroy(made->queue);
-    }
-    if (status)
+    tutti_status status =
+        status_of("cnclInitComms", cncl.join(&made->comm, 1, &device, &rank, size, &own_id));
+    if (status) {
         free(made);
-    else
-        *clique = made;
-    return status;
+        return status;
+    }
+    *clique = made;
+    return CNRT(cnrtQueueCreate, &made->queue);
 }
 
 static tutti_status transfer(void *clique, const tutti_plugin_transfer *list, size_t count)
@@ -147,7 +144,7 @@ static tutti_status poll_clique(void *clique, int *done)
     TRY(mlu_query_queue(c->queue, &idle));
     cnclResult_t state = cncl.state(c->comm);
     if (state != CNCL_RET_ASYNC_IN_PROGRESS)
-        TRY(status_of("a transfer of CNCL's", state));
+        TRY(status_of("CNCL's work", state));
     *done = idle && state == CNCL_RET_SUCCESS;
     return TUTTI_OK;
 }
@@ -169,7 +166,8 @@ static tutti_status part(void *clique, int unfinished)
     cnrtQueue_t queue = c->queue;
 
     free(c);
-    TRY(status);
+    if (status || !queue)
+        return status;
     /* What an aborted queue reports is no news. */
     if (unfinished)
         (void)cnrtQueueSync(queue);

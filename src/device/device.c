@@ -167,7 +167,7 @@ tutti_status device_open_index(const device_backend *backend, int index, tutti_d
 {
     size_t position = 0;
 
-    while (backend_at(position) && backend_at(position) != backend)
+    while (backend_at(position) && strcmp(backend_at(position)->name, backend->name) != 0)
         position++;
     if (!backend_at(position) || index < 0 || index >= discover(position)->count)
         return error_set(TUTTI_ERR_DEVICE, "no device \"%s:%d\" (see `tutti info`)", backend->name, index);
@@ -203,7 +203,7 @@ static bool find_device(size_t backend, const char *name, int turn, tutti_device
 
 /* A program that tries for a card and settles for the CPU must not start other drivers just for these words.
  */
-static tutti_status refuse_name(tutti_status status, const char *name, const saved_error *absence)
+static void describe_refusal(const char *name, const saved_error *absence)
 {
     char data[ERROR_TEXT_BYTES];
     text present = text_start(data, sizeof data);
@@ -227,7 +227,21 @@ static tutti_status refuse_name(tutti_status status, const char *name, const sav
     text_add(&present, " (see `tutti info`)%s%s", absent ? "; " : "", absent ? absence->text : "");
     if (plugins_check_setting())
         text_add(&present, "; %s", tutti_last_error());
-    return error_set(status, "no device \"%.200s\": this machine has %s", name, data);
+    error_describe("no device \"%.200s\": this machine has %s", name, data);
+}
+
+tutti_status device_find(const char *name, int turn, tutti_device **device)
+{
+    size_t backend = backend_of(name);
+    tutti_device *found = NULL;
+    bool known = backend_at(backend) && find_device(backend, name, turn, &found);
+
+    if (!found) {
+        describe_refusal(name, known ? &discover(backend)->absence : NULL);
+        return known ? TUTTI_ERR_DEVICE : TUTTI_ERR_ARGUMENT;
+    }
+    *device = found;
+    return TUTTI_OK;
 }
 
 static tutti_status open_named(const char *name, int turn, tutti_device **device)
@@ -237,11 +251,7 @@ static tutti_status open_named(const char *name, int turn, tutti_device **device
     if (!name || !device)
         return error_set(TUTTI_ERR_ARGUMENT, "tutti_device_open: the %s is null",
                          name ? "place for the device" : "name");
-    size_t backend = backend_of(name);
-    if (!backend_at(backend) || !find_device(backend, name, turn, &found))
-        return refuse_name(TUTTI_ERR_ARGUMENT, name, NULL);
-    if (!found)
-        return refuse_name(TUTTI_ERR_DEVICE, name, &discover(backend)->absence);
+    TRY(device_find(name, turn, &found));
     device_notice_drivers();
     TRY(open_device(found, device));
     device_retain(found);

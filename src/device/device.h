@@ -66,6 +66,10 @@ static inline bool device_reaches(const tutti_device *device, const tutti_device
  * or the CPU if there is no card. */
 tutti_status device_open_for_rank(const char *name, int turn, tutti_device **device);
 
+/* The same for any name but "auto", without opening it. Only a refusal loads other back ends than the name's.
+ */
+tutti_status device_find(const char *name, int turn, tutti_device **device);
+
 /* The kinds of device: "cpu", "cuda", "opencl", "mlu" and "ascend", present or not, then other plug-ins. */
 size_t device_backend_count(void);
 const char *device_backend_name(size_t index);

@@ -20,9 +20,10 @@ enum {
     REPORT_STAGES = 1 << 2,
     REPORT_KEEPS_ORDER = 1 << 3,
     REPORT_MISALIGNED = 1 << 4,
+    REPORT_NOT_OFFERED = 1 << 5, /* members' plug-ins may have been built differently */
     /* Of a task: */
-    REPORT_WORKING = 1 << 5,
-    REPORT_FAILED = 1 << 6
+    REPORT_WORKING = 1 << 6,
+    REPORT_FAILED = 1 << 7
 };
 
 tutti_status vendor_engine_open(vendor_engine *engine, channel *ch, tutti_device *device,
@@ -93,6 +94,8 @@ void vendor_engine_start(vendor_engine *engine, const request *r, bool declines)
                         hash_block(peer, ch->self, request_block_length(r, ch, ch->self, PLAN_OUTPUT, peer));
     }
     own->flags = (declines ? REPORT_DECLINES : 0U) | (engine->terms.any_order ? 0U : REPORT_KEEPS_ORDER);
+    if (!engine->link.library->offers(engine->link.library, r->kind, r->dtype, r->op))
+        own->flags |= REPORT_NOT_OFFERED;
     for (int i = PLAN_INPUT; i <= PLAN_OUTPUT; i++) {
         if (r->buffers[i])
             own->flags |= r->on_device[i] ? REPORT_ON_DEVICE : REPORT_STAGES;
@@ -162,10 +165,10 @@ static vendor_way choose_way(const vendor_engine *e, uint64_t flags)
 {
     const request *r = e->request;
     bool reduces = collective_table[r->kind].reduces;
-    uint64_t obstacles = REPORT_STAGES | (reduces ? REPORT_KEEPS_ORDER | REPORT_MISALIGNED : 0U);
+    uint64_t obstacles =
+        REPORT_NOT_OFFERED | REPORT_STAGES | (reduces ? REPORT_KEEPS_ORDER | REPORT_MISALIGNED : 0U);
 
-    if (r->variant == VARIANT_PLAIN && !(flags & obstacles) &&
-        e->link.library->offers(e->link.library, r->kind, r->dtype, r->op))
+    if (r->variant == VARIANT_PLAIN && !(flags & obstacles))
         return WAY_WHOLE;
     return reduces ? WAY_SLICES : WAY_TRANSFERS;
 }

@@ -42,6 +42,7 @@ typedef struct {
     void *spare; /* the device's memory, for a reduce's output off the root */
     size_t spare_bytes;
 
+    pthread_t thread;
     pthread_mutex_t lock;
     pthread_cond_t changed;
     clique_phase phase;
@@ -184,7 +185,6 @@ static tutti_status join(tutti_device *device, const void *id, int rank, int siz
     const tutti_plugin_vendor *calls = &plugin_of(device)->vendor;
     clique *c = calloc(1, sizeof *c + 2 * (size_t)size * sizeof *c->transfers);
     pthread_condattr_t steady;
-    pthread_t thread;
 
     if (!c)
         return error_no_memory("a communicator");
@@ -197,12 +197,11 @@ static tutti_status join(tutti_device *device, const void *id, int rank, int siz
     if ((c->id = malloc(calls->id_bytes)))
         memcpy(c->id, id, calls->id_bytes);
     tutti_status status =
-        c->id ? thread_start("tutti-clique", serve, c, &thread) : error_no_memory("a communicator");
+        c->id ? thread_start("tutti-clique", serve, c, &c->thread) : error_no_memory("a communicator");
     if (status) {
         free_clique(c);
         return status;
     }
-    pthread_detach(thread);
     *joined = c;
     return TUTTI_OK;
 }
@@ -304,18 +303,23 @@ static void abort_clique(void *joined)
     double start = clock_now();
 
     pthread_mutex_lock(&c->lock);
+    bool idle = c->phase == CLIQUE_READY;
     c->closing = true;
     pthread_cond_broadcast(&c->changed);
     /* The lock keeps the thread from parting meanwhile. */
     if (!await_end(c, start + STUCK_SECONDS) && c->phase == CLIQUE_CALLING && c->calls->interrupt)
         PLUGIN_UNDO(c->device, "interrupt a transfer", c->calls->interrupt(c->native));
     if (!await_end(c, start + GRACE_SECONDS))
-        log_write(
-            LOG_WARN,
-            "%s on %s has not returned %g s after it was told to stop, and is left behind; it may yet use "
-            "the buffers of a call that failed",
-            c->calls->name, c->device->info.name, GRACE_SECONDS);
+        log_write(LOG_WARN, "%s on %s has not stopped in %g s, and is left behind%s", c->calls->name,
+                  c->device->info.name, GRACE_SECONDS,
+                  idle ? "" : "; it may yet use the buffers of the call that failed");
+    pthread_t thread = c->thread;
+    bool gone = c->phase == CLIQUE_GONE;
     let_go(c);
+    if (gone)
+        pthread_join(thread, NULL);
+    else
+        pthread_detach(thread);
 }
 
 vendor_library plugin_vendor_library(const device_plugin *plugin)
