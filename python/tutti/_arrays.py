@@ -40,12 +40,12 @@ def export(array: Any, name: str, stream: int) -> tuple[object, int, bool]:
 
 def allocate(like: Any, shape: tuple[int, ...], type_name: str) -> object:
     """An array from the library that made `like`, on its device; failing that, from NumPy."""
-    if hasattr(like, "new_empty"):
-        return like.new_empty(shape)
     import numpy
 
     if isinstance(like, numpy.ndarray):
         return numpy.empty(shape, like.dtype)
+    if hasattr(like, "new_empty"):
+        return like.new_empty(shape)
     if hasattr(like, "__array_function__"):
         return numpy.empty_like(like, order="C", shape=shape)
     dtype = getattr(like, "dtype", None)

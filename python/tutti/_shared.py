@@ -44,14 +44,11 @@ class _Allocation:
     def __init__(self, addresses: _Addresses, array: NDArray[Any]) -> None:
         self.addresses = addresses
         self.array = weakref.ref(array)
-        # Once emptied, the array no longer holds its memory, but a memoryview or a tensor may hold the array.
-        weakref.finalize(array, id, addresses).atexit = False
 
-    def empty_array(self) -> None:
-        """So that most uses of a freed array fail, rather than read zeros."""
+    def retire(self) -> None:
+        """So that a write to a freed array fails, rather than being lost."""
         if (array := self.array()) is not None:
-            state: Any = (1, (0,), array.dtype, False, b"")
-            array.__setstate__(state)
+            array.flags.writeable = False
 
 
 def _signed(word: SupportsIndex, least: int, limit: int, name: str) -> int:
@@ -160,7 +157,7 @@ class SharedMemory(Resource):
         )
 
     def free(self, array: NDArray[Any]) -> None:
-        """Frees an array from `zeros`. It becomes empty, and any views of it become private zeros."""
+        """Frees an array from `zeros`. It becomes read-only, and it and its views hold private zeros."""
         with self._handle as dsm:
             try:
                 start = self._start_of(array)
@@ -169,7 +166,7 @@ class SharedMemory(Resource):
                     _native.dsm_free(dsm, 0)
                 raise
             _native.dsm_free(dsm, start)
-            self._allocations.pop(start).empty_array()
+            self._allocations.pop(start).retire()
 
     def parts(self, array: NDArray[Any], rank: int | None = None) -> list[slice]:
         """The slices of the flattened array that are at home with `rank`, by default this one."""
@@ -241,7 +238,7 @@ class SharedMemory(Resource):
             self._unclosed.discard(self)
             allocations, self._allocations = self._allocations, {}
             for allocation in list(allocations.values()):
-                allocation.empty_array()
+                allocation.retire()
 
     def close(self) -> None:
         """Frees all arrays, as `free` does. Collective. Closing it again does nothing."""

@@ -58,6 +58,12 @@ def in_close(comm):
             stream.close()
 
 
+def before_closing(comm):
+    with tutti.Stream() as stream:
+        comm.barrier(stream=stream)
+        raise KeyboardInterrupt
+
+
 def in_raw_call(comm):
     with comm._handle as pointer:
         _native.barrier(pointer, 0)
@@ -90,6 +96,7 @@ def interrupt(wait, **config):
         in_group,
         on_stream,
         in_close,
+        before_closing,
         in_raw_call,
     ],
 )

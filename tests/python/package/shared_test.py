@@ -43,7 +43,7 @@ def test_locks_and_atomics_between_processes(hosts):
             shared.barrier()
             assert words.tolist() == [[-5, 0], [0, -400]] and sums[[0, 1, 2, -1]].tolist() == [1, 2, 1, 200]
             view = sums[-3:]
-        assert sums.size == 0 and view.sum() == 0
+        assert sums.sum() == view.sum() == 0
         print(won)
         """,
         "--emulate-hosts",
@@ -75,7 +75,7 @@ def test_nothing_dangles_and_nothing_leaks(alone, alias):
         shared.free(freed)
         with pytest.raises(tutti.ArgumentError, match="was freed"):
             shared.free(freed)
-    assert freed.shape == closed.shape == (0,)
+    assert not freed.flags.writeable and not closed.flags.writeable
     del freed, closed
     gc.collect()
     assert [other[-1] for other in aliases] == [0, 0] and all(map(is_mapped, middles))
