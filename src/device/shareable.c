@@ -84,6 +84,12 @@ static size_t whole_pages(size_t bytes)
     return round_up(bytes, (size_t)sysconf(_SC_PAGESIZE));
 }
 
+/* A pointer to an allocation's end counts as its own, so no other mapping may start there. */
+static size_t reserved_bytes(size_t bytes)
+{
+    return whole_pages(bytes + 1);
+}
+
 /* Private memory on a huge page's boundary. The system refuses it if it could never be backed, which it does
  * not ask of a sparse file. */
 static char *map_private(size_t bytes)
@@ -129,19 +135,18 @@ static bool map_shared(char *start, size_t bytes)
 
 tutti_status shareable_allocate(size_t bytes, void **pointer)
 {
-    char *start = bytes <= PTRDIFF_MAX ? map_private(whole_pages(bytes)) : NULL;
+    char *start = bytes <= PTRDIFF_MAX ? map_private(reserved_bytes(bytes)) : NULL;
 
     if (!start)
         return TUTTI_ERR_MEMORY;
-    bytes = whole_pages(bytes);
     take_lock();
-    bool mapped = !have_file() || map_shared(start, bytes);
+    bool mapped = !have_file() || map_shared(start, whole_pages(bytes));
     drop_lock();
     if (!mapped) {
-        munmap(start, bytes);
+        munmap(start, reserved_bytes(bytes));
         return TUTTI_ERR_MEMORY;
     }
-    ask_for_huge_pages(start, bytes);
+    ask_for_huge_pages(start, whole_pages(bytes));
     *pointer = start;
     return TUTTI_OK;
 }
@@ -163,7 +168,7 @@ void shareable_release(void *pointer, size_t bytes)
     if (found)
         *link = found->next;
     drop_lock();
-    munmap(pointer, whole_pages(bytes));
+    munmap(pointer, reserved_bytes(bytes));
     if (found)
         fallocate(found->extent.file.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
                   (off_t)found->extent.offset, (off_t)round_up(bytes, HUGE_PAGE));

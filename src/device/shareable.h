@@ -10,7 +10,7 @@
 #include "tutti/status.h"
 
 /* Whole pages of zeros; `bytes` is not 0. Where the system gives no memfd, they are ordinary memory. Its only
- * failure is TUTTI_ERR_MEMORY, which the caller describes. */
+ * failure is TUTTI_ERR_MEMORY, which the caller describes. Both take the same `bytes`. */
 tutti_status shareable_allocate(size_t bytes, void **pointer);
 void shareable_release(void *pointer, size_t bytes);
 

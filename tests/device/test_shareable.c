@@ -55,7 +55,7 @@ static bool release_and_allocate(const shareable_extent *inherited)
     shareable_extent extent;
     void *memory;
 
-    shareable_release((void *)inherited->base, inherited->bytes);
+    shareable_release((void *)inherited->base, 1);
     return !shareable_allocate(1, &memory) && shareable_find(memory, &extent) &&
            extent.file.inode != inherited->file.inode;
 }

@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "device/kernel/rig.h"
 #include "device/kernel/suite_types.h"
@@ -376,6 +378,35 @@ static void wrong_ranges_are_refused(void **state)
     assert_int_equal(*(uint16_t *)download(there, 2), 0);
 }
 
+/* Mappings that are made in turn soon come to lie end to end. */
+static void what_follows_pinned_memory_is_not_its_end(void **state)
+{
+    enum { PAIRS = 64 };
+    size_t page = (size_t)getpagesize();
+    char *foreign[PAIRS], *pinned[PAIRS];
+    tutti_kernel *kernel;
+
+    (void)state;
+    if (device_info.kind != TUTTI_DEVICE_OPENCL)
+        skip();
+    assert_ok(
+        tutti_kernel_compile(device, "kernel void last(global char *end) { end[-1] = 7; }", "last", &kernel));
+    for (int i = 0; i < PAIRS; i++) {
+        foreign[i] = mmap(NULL, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        assert_ok(tutti_malloc_pinned(device, page, (void **)&pinned[i]));
+    }
+    for (int i = 0; i < PAIRS; i++) {
+        assert_refused(kernel, RANGE(.items = {1}), ARGS(POINTER(foreign[i])), "in the memory of the host");
+        assert_ok(tutti_kernel_launch(kernel, RANGE(.items = {1}), ARGS(POINTER(pinned[i] + page)), NULL));
+        assert_int_equal(pinned[i][page - 1], 7);
+    }
+    for (int i = 0; i < PAIRS; i++) {
+        tutti_free(pinned[i]);
+        munmap(foreign[i], page);
+    }
+    tutti_kernel_destroy(kernel);
+}
+
 static void what_belongs_to_another_device_is_refused(void **state)
 {
     tutti_kernel *kernel = kernel_of("suite.cl", "visit_in_groups");
@@ -421,6 +452,7 @@ int main(void)
         cmocka_unit_test(threads_share_a_kernel),
         cmocka_unit_test(wrong_arguments_are_refused),
         cmocka_unit_test(wrong_ranges_are_refused),
+        cmocka_unit_test(what_follows_pinned_memory_is_not_its_end),
         cmocka_unit_test(what_belongs_to_another_device_is_refused),
         cmocka_unit_test(ranges_may_exceed_a_grid),
     };
