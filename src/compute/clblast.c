@@ -18,10 +18,12 @@
 
 enum { GROUP = 64 };
 
-typedef struct tuned_device {
+typedef struct known_device {
     const tutti_device *device;
-    struct tuned_device *next;
-} tuned_device;
+    ocl_device id;
+    bool primed[DTYPE_COUNT];
+    struct known_device *next;
+} known_device;
 
 /* The product that CLBlast makes. */
 typedef struct {
@@ -38,9 +40,10 @@ static const char *const symbols[] = {BLAST_FUNCTIONS(LIBRARY_SYMBOL)};
 static library clblast_library =
     LIBRARY("CLBlast", "install it (libclblast1 on Debian and Ubuntu), 1.4 or later", symbols, &blast);
 
-/* CLBlast fails if two threads add the same entry to its caches. Its calls only queue work. */
+/* CLBlast fails if two threads add the same entry to its caches. No call under this lock queues work: a
+ * driver may stall whoever adds to a long queue, and a task at that queue's head may need the lock. */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static tuned_device *tuned;
+static known_device *known;
 
 static const char convert_source[] = {
 #include "compute/convert.cl.inc"
@@ -70,21 +73,24 @@ static bool reaches(const tutti_device *device, const matrix *x)
            (place.offset + matrix_span_bytes(x)) / tutti_dtype_size(x->dtype) <= INT_MAX;
 }
 
-/* Needs the lock. */
-static void tune(const tutti_device *device)
+/* Needs the lock. Null without memory. Parameters belong to a driver's device, which several of ours may
+ * share, and are set once, since products that hold no lock read them. */
+static known_device *tune(const tutti_device *device)
 {
     static const unsigned precisions[] = {BLAST_F32, BLAST_F64, BLAST_COMPLEX_F32, BLAST_COMPLEX_F64};
-    tuned_device *entry = tuned;
+    bool wanted = opencl_of(device)->type & OCL_DEVICE_TYPE_CPU;
+    known_device *entry = known;
 
-    while (entry && entry->device != device)
-        entry = entry->next;
-    if (entry || !(opencl_of(device)->type & OCL_DEVICE_TYPE_CPU) || !(entry = malloc(sizeof *entry)))
-        return;
-    *entry = (tuned_device){device, tuned};
-    tuned = entry;
-    for (size_t i = 0; i < ARRAY_LENGTH(precisions); i++)
+    for (; entry && entry->device != device; entry = entry->next)
+        wanted &= entry->id != opencl_of(device)->id;
+    if (entry || !(entry = malloc(sizeof *entry)))
+        return entry;
+    *entry = (known_device){device, opencl_of(device)->id, .next = known};
+    known = entry;
+    for (size_t i = 0; i < ARRAY_LENGTH(precisions) && wanted; i++)
         blast.set_parameters(opencl_of(device)->id, "GemmRoutine", precisions[i], 1,
                              (const char *[]){"XGEMM_MIN_INDIRECT_SIZE"}, (size_t[]){CPU_FAST_KERNEL_SIDE});
+    return entry;
 }
 
 /* Conjugating a real matrix would only cost CLBlast a copy. */
@@ -209,6 +215,25 @@ static int call_blast(const product *p, const opencl_place *places, ocl_mem room
 #undef MATRIX
 }
 
+/* Fills CLBlast's caches by a product of no rows, for which it builds its kernels and then refuses to queue
+ * any. */
+static int prime(const product *p, const opencl_place *places, const tutti_device *device, ocl_queue queue)
+{
+    tutti_dtype dtype = p->matrices[MATRIX_C].dtype;
+    product empty = *p;
+    int result = BLAST_INVALID_DIMENSION;
+
+    empty.m = 0;
+    pthread_mutex_lock(&lock);
+    known_device *entry = tune(device);
+    if (!entry || !entry->primed[dtype])
+        result = call_blast(&empty, places, NULL, queue);
+    if (result == BLAST_INVALID_DIMENSION && entry)
+        entry->primed[dtype] = true;
+    pthread_mutex_unlock(&lock);
+    return result == BLAST_INVALID_DIMENSION ? 0 : result;
+}
+
 static tutti_status queue_gemm(const product *p, const void *workspace, const tutti_device *device,
                                ocl_queue queue)
 {
@@ -218,9 +243,9 @@ static tutti_status queue_gemm(const product *p, const void *workspace, const tu
         opencl_place_find(device, p->matrices[i].data, &places[i]);
     if (workspace)
         opencl_place_find(device, workspace, &room);
-    pthread_mutex_lock(&lock);
-    int result = call_blast(p, places, room.buffer, queue);
-    pthread_mutex_unlock(&lock);
+    int result = prime(p, places, device, queue);
+    if (!result)
+        result = call_blast(p, places, room.buffer, queue);
     if (!result || opencl_error_name(result))
         return opencl_status(device, result, "multiply with CLBlast");
     return error_set(TUTTI_ERR_DEVICE, "%s: %s can't multiply: its status is %d", device->info.name,

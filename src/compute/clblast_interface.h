@@ -6,14 +6,15 @@
 #include "device/opencl/driver.h"
 
 /* X(our name, CLBlast's name, value) */
-#define BLAST_CONSTANTS(X)                                    \
-    X(BLAST_COLUMN_MAJOR, CLBlastLayoutColMajor, 102)         \
-    X(BLAST_NO_TRANS, CLBlastTransposeNo, 111)                \
-    X(BLAST_TRANS, CLBlastTransposeYes, 112)                  \
-    X(BLAST_CONJ_TRANS, CLBlastTransposeConjugate, 113)       \
-    X(BLAST_F32, CLBlastPrecisionSingle, 32)                  \
-    X(BLAST_F64, CLBlastPrecisionDouble, 64)                  \
-    X(BLAST_COMPLEX_F32, CLBlastPrecisionComplexSingle, 3232) \
+#define BLAST_CONSTANTS(X)                                     \
+    X(BLAST_COLUMN_MAJOR, CLBlastLayoutColMajor, 102)          \
+    X(BLAST_NO_TRANS, CLBlastTransposeNo, 111)                 \
+    X(BLAST_TRANS, CLBlastTransposeYes, 112)                   \
+    X(BLAST_CONJ_TRANS, CLBlastTransposeConjugate, 113)        \
+    X(BLAST_INVALID_DIMENSION, CLBlastInvalidDimension, -1017) \
+    X(BLAST_F32, CLBlastPrecisionSingle, 32)                   \
+    X(BLAST_F64, CLBlastPrecisionDouble, 64)                   \
+    X(BLAST_COMPLEX_F32, CLBlastPrecisionComplexSingle, 3232)  \
     X(BLAST_COMPLEX_F64, CLBlastPrecisionComplexDouble, 6464)
 
 enum {

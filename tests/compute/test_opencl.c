@@ -2,11 +2,17 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "compute/gemm.h"
 #include "compute/quick_compiler.h"
 #include "compute/trial.h"
 #include "device/fixtures.h"
 #include "device/opencl/opencl.h"
+
+#if __has_include(<CL/cl_icd.h>)
+#define CL_TARGET_OPENCL_VERSION 300
+#include <CL/cl_icd.h>
+#endif
 
 /* Two devices with a context each, and the same two in one context. */
 static tutti_device *apart[2], *joined[2];
@@ -56,6 +62,74 @@ static void a_held_stream_holds_all_devices(void **state)
     gate_destroy(&gate);
     tutti_stream_destroy(stream);
 }
+
+#ifdef CL_TARGET_OPENCL_VERSION
+/* Stands in for a driver that stalls whoever adds to a long queue, until that has moved on. */
+static struct {
+    cl_icd_dispatch real, stalling;
+    stream_gate gate;
+    _Atomic float *awaited; /* written by the work at the queue's head */
+    bool stalled, gave_up;
+} full_queue;
+
+static cl_int CL_API_CALL launch_when_there_is_room(cl_command_queue queue, cl_kernel kernel,
+                                                    cl_uint dimensions, const size_t *offset,
+                                                    const size_t *items, const size_t *group,
+                                                    cl_uint wait_count, const cl_event *waits,
+                                                    cl_event *event)
+{
+    if (!full_queue.stalled)
+        gate_open(&full_queue.gate, 0);
+    full_queue.stalled = true;
+    for (double began = clock_now(); *full_queue.awaited == 0 && !full_queue.gave_up; clock_sleep(1e-3))
+        full_queue.gave_up = clock_now() - began > 60;
+    return full_queue.real.clEnqueueNDRangeKernel(queue, kernel, dimensions, offset, items, group, wait_count,
+                                                  waits, event);
+}
+
+/* The first product is on host memory, and so a task that calls CLBlast when its turn comes. The second goes
+ * straight to the queue behind it. */
+static void a_full_queue_does_not_hold_up_the_product_at_its_head(void **state)
+{
+    static const float three = 3;
+    static _Atomic float first;
+    tutti_device *device = *state;
+    tutti_gemm_args args = {sizeof args, TUTTI_F32,   .m = 1,      .n = 1,
+                            .k = 1,      .a = &three, .b = &three, .c = (void *)&first};
+    tutti_stream *stream;
+    float *there, second;
+
+    assert_ok(tutti_malloc(device, 2 * sizeof *there, (void **)&there));
+    assert_ok(tutti_memcpy(there, &three, sizeof three, NULL));
+    assert_ok(tutti_stream_create(device, &stream));
+    /* Every object of an OpenCL driver starts with its table of functions. */
+    cl_icd_dispatch **table = stream->native, *own = *table;
+    full_queue.real = full_queue.stalling = *own;
+    full_queue.stalling.clEnqueueNDRangeKernel = launch_when_there_is_room;
+    full_queue.awaited = &first;
+    gate_shut(&full_queue.gate, stream);
+    assert_ok(tutti_gemm(&args, &device, 1, stream));
+    *table = &full_queue.stalling;
+    args.a = args.b = there;
+    args.c = there + 1;
+    assert_ok(tutti_gemm(&args, &device, 1, stream));
+    assert_true(full_queue.stalled);
+    assert_ok(tutti_stream_wait(stream));
+    *table = own;
+    assert_false(full_queue.gave_up);
+    assert_ok(tutti_memcpy(&second, there + 1, sizeof second, NULL));
+    assert_true(first == 9 && second == 9);
+    gate_destroy(&full_queue.gate);
+    tutti_stream_destroy(stream);
+    tutti_free(there);
+}
+#else
+static void a_full_queue_does_not_hold_up_the_product_at_its_head(void **state)
+{
+    (void)state;
+    skip();
+}
+#endif
 
 /* This is large enough for CLBlast's fast kernel, which needs a workspace. */
 static void a_large_product_is_exact(void **state)
@@ -114,6 +188,7 @@ int main(void)
         cmocka_unit_test(unlike_devices_share_a_product),
         cmocka_unit_test(threads_multiply_at_once),
         cmocka_unit_test(a_held_stream_holds_all_devices),
+        cmocka_unit_test(a_full_queue_does_not_hold_up_the_product_at_its_head),
         cmocka_unit_test(nothing_keeps_a_wrapped_device),
     };
 
