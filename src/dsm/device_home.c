@@ -137,6 +137,7 @@ static void end_writes(void *argument, bool sound)
 
     (void)sound;
     announce_writes(e->dsm, e->home->region, e->run, NO_WRITER);
+    holds_step_aside(e->dsm, e->home->region, e->run);
     e->home->writers--;
     free(e);
 }

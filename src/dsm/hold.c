@@ -21,7 +21,13 @@ struct hold {
     hold_kind kind;
     guard_span pin;
     registry_entry *queued; /* keeps the region, where no view does */
+    struct hold *next;      /* in the region's `address_holds` */
 };
+
+static bool is_listed(const hold *h)
+{
+    return h->kind >= HOLD_READ && h->region->layout.on_device;
+}
 
 static void count_holds(tutti_dsm *dsm, region *r, page_run run)
 {
@@ -51,6 +57,10 @@ static tutti_status bring_in(hold *h, page_run run)
     count_holds(dsm, h->region, run);
     h->run = run;
     h->opened = run.first;
+    if (is_listed(h)) {
+        h->next = h->region->address_holds;
+        h->region->address_holds = h;
+    }
     pages_unlock(dsm);
     TRY(cache_await(dsm, h->region, run));
     for (size_t first = run.first; first < run.end && h->kind != HOLD_LOAD; first += STEP_PAGES) {
@@ -95,6 +105,12 @@ static void uncount_holds(const hold *h)
 {
     region *r = h->region;
 
+    for (hold **link = &r->address_holds; is_listed(h) && *link; link = &(*link)->next) {
+        if (*link == h) {
+            *link = h->next;
+            break;
+        }
+    }
     for (size_t page = h->run.first; page < h->run.end; page++) {
         page_entry *entry = &r->entries[page];
         entry->stores -= page < h->opened;
@@ -169,13 +185,40 @@ tutti_status hold_find(tutti_dsm *dsm, const region *r, page_run run, bool write
     return TUTTI_OK;
 }
 
+static bool is_held_here(const region *r, size_t page)
+{
+    const hold *h = r->address_holds;
+
+    while (h && (page < h->run.first || page >= h->run.end))
+        h = h->next;
+    return h;
+}
+
+tutti_status holds_step_aside(tutti_dsm *dsm, region *r, page_run run)
+{
+    uint32_t own = dsm->node->bit;
+
+    TRY(pages_lock(dsm));
+    for (size_t page = run.first; page < run.end && shared_of(dsm)->held; page++) {
+        page_entry *entry = &r->entries[page];
+        if (!entry->holds || !(entry->readers & own) || is_held_here(r, page))
+            continue;
+        wardens_order(dsm, REVOKE_ALL, page_address(r, page), PAGE_BYTES, own);
+        entry->readers &= ~own;
+        entry->writers &= ~own;
+    }
+    pages_unlock(dsm);
+    return TUTTI_OK;
+}
+
 /* Needs a member. The pages are fetched now, so work that is queued for a device home must have run. The
  * calling thread may be any of the process's ranks'. */
 static tutti_status hold_behind_views(tutti_dsm *dsm, region *r, const void *address, size_t bytes,
                                       hold_kind kind, hold **taken)
 {
     for (tutti_dsm *member = r->node->members; member && r->layout.on_device; member = member->next_member)
-        TRY(views_await_in_place(member, address, bytes));
+        TRY(member == dsm ? views_await_pages(dsm, r, pages_of(r, address, bytes))
+                          : views_await_in_place(member, address, bytes));
     return hold_take(dsm, r, pages_of(r, address, bytes), kind, taken);
 }
 

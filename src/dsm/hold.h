@@ -27,6 +27,11 @@ void holds_sort(hold **first, hold **second);
 /* Whether anyone on the host holds one of these pages; with `writes`, for HOLD_WRITE. */
 tutti_status hold_find(tutti_dsm *dsm, const region *r, page_run run, bool writes, bool *found);
 
+/* For a stream's step that has invalidated pages of a device home, and can't refresh those that are held.
+ * Takes this process's rights to them, unless a hold of its own needs those, so that its next access fetches
+ * them. */
+tutti_status holds_step_aside(tutti_dsm *dsm, region *r, page_run run);
+
 /* A region's range_keeper. */
 tutti_status hold_for_keeper(range_keeper *keeper, const void *address, size_t bytes, bool writes,
                              range_hold **taken);

@@ -66,6 +66,8 @@ typedef struct region {
     uint64_t *stamps;                   /* when each mirrored page last changed */
     struct device_home *_Atomic *homes; /* by seat, for the ranks of this process */
     atomic_size_t write_holds;          /* by this process */
+    struct hold
+        *address_holds; /* with device homes: this process's from HOLD_READ up, under the `pages` lock */
     int users;
     struct region *next;
 } region;

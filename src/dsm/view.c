@@ -117,7 +117,12 @@ tutti_status views_await_in_place(tutti_dsm *dsm, const void *address, size_t by
     return await_writers(dsm, &(dsm_view){.address = (char *)address, .bytes = bytes}, true);
 }
 
-/* The same goes for queued work that writes through the addresses, and so into the cache. */
+tutti_status views_await_pages(tutti_dsm *dsm, const region *r, page_run run)
+{
+    return views_await_in_place(dsm, page_address(r, run.first), run_bytes(run));
+}
+
+/* Nor can a stream move what queued work writes through the addresses, and so into the cache. */
 static tutti_status await_cached_writes(tutti_dsm *dsm, const dsm_view *v, tutti_stream *stream)
 {
     const region *r = v->allocation->region;
@@ -208,6 +213,8 @@ static tutti_status open_on_cpu(tutti_dsm *dsm, dsm_view *v, void **pointer)
 {
     *pointer = v->address;
     TRY(await_earlier_writers(dsm, v));
+    if (v->allocation->home)
+        TRY(views_await_pages(dsm, v->allocation->region, pages_of_view(v)));
     return hold_take(dsm, v->allocation->region, pages_of_view(v),
                      v->access == TUTTI_READ ? HOLD_READ : HOLD_WRITE, &v->hold);
 }

@@ -2,13 +2,17 @@
 #ifndef DSM_VIEW_H
 #define DSM_VIEW_H
 
-#include "dsm/dsm.h"
+#include "dsm/region.h"
 
 /* Needs the rank's lock. */
 size_t views_count_within(const tutti_dsm *dsm, const allocation *a);
 
 /* Waits for the closed views that have yet to write these bytes in a device's own home. */
 tutti_status views_await_in_place(tutti_dsm *dsm, const void *address, size_t bytes);
+
+/* The same for whole pages, before the rank holds them. It would go on reading a held page after such a view
+ * had changed its other bytes. */
+tutti_status views_await_pages(tutti_dsm *dsm, const region *r, page_run run);
 
 tutti_status views_await_closed(tutti_dsm *dsm);
 

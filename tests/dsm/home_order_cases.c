@@ -55,10 +55,51 @@ static void load_beside_a_cpu_view(rank_state *self, char *own, const char *give
     check_ok(tutti_dsm_view_close(self->dsm, beside, NULL));
 }
 
+static void load_beside_a_later_cpu_view(rank_state *self, char *own, const char *given, tutti_stream *stream)
+{
+    void *beside;
+
+    stream->follows_host = false;
+    fill_through_view(self, own, given, stream);
+    check_ok(tutti_dsm_view_open(self->dsm, own + BYTES, 1, TUTTI_READ, device_cpu(), NULL, &beside));
+    check_ok(tutti_stream_wait(stream));
+    check(memcmp(own, given, BYTES) == 0);
+    check_ok(tutti_dsm_view_close(self->dsm, beside, NULL));
+}
+
+/* Rank 1 can't wait for rank 0's stream, which here waits for rank 1. */
+static void load_beside_another_ranks_cpu_view(rank_state *self, char *start, tutti_stream *stream)
+{
+    char given[BYTES];
+    stream_gate gate;
+    void *beside = NULL;
+
+    fill_random(given, BYTES, 99);
+    if (self->rank == 0) {
+        check(memcmp(start, given, BYTES) != 0);
+        gate_shut(&gate, stream);
+        stream->follows_host = false;
+        fill_through_view(self, start, given, stream);
+    }
+    check_ok(tutti_barrier(self->base->comm, NULL));
+    if (self->rank == 1)
+        check_ok(tutti_dsm_view_open(self->dsm, start + BYTES, 1, TUTTI_READ, device_cpu(), NULL, &beside));
+    check_ok(tutti_barrier(self->base->comm, NULL));
+    if (self->rank == 0) {
+        gate_open(&gate, 0);
+        check_ok(tutti_stream_wait(stream));
+        check(memcmp(start, given, BYTES) == 0);
+        gate_destroy(&gate);
+    }
+    check_ok(tutti_dsm_barrier(self->dsm));
+    check(memcmp(start, given, BYTES) == 0);
+    check_ok(tutti_dsm_view_close(self->dsm, beside, NULL));
+}
+
 void keep_order_at_device_homes(rank_state *self)
 {
     static void (*const cases[])(rank_state *, char *, const char *, tutti_stream *) = {
-        copy_after_a_view, view_after_a_copy, load_beside_a_cpu_view};
+        copy_after_a_view, view_after_a_copy, load_beside_a_cpu_view, load_beside_a_later_cpu_view};
     tutti_dsm_layout layout = {.size = sizeof layout, .on_device = 1};
     char given[BYTES];
     tutti_stream *stream;
@@ -77,5 +118,6 @@ void keep_order_at_device_homes(rank_state *self)
         gate_destroy(&gate);
         check_ok(tutti_dsm_barrier(self->dsm));
     }
+    load_beside_another_ranks_cpu_view(self, address, stream);
     tutti_stream_destroy(stream);
 }
