@@ -2,9 +2,9 @@
 #   tutti_add_mlu_plugin(TARGET SDK FOLDER)
 #   tutti_add_ascend_plugin(TARGET SDK FOLDER)
 
-# From the environment, unless CMake was told; one that is set after the first configuration counts too.
+# From the environment, unless CMake was told; one that is set after the first configuration counts too. OFF is none.
 foreach(variable NEUWARE_HOME ASCEND_HOME_PATH)
-  if(NOT ${variable})
+  if("${${variable}}" STREQUAL "")
     set(${variable} "$ENV{${variable}}" CACHE PATH "The SDK of a device's plug-in" FORCE)
   endif()
 endforeach()

@@ -134,6 +134,36 @@ static void test_a_mismatch_never_reaches_the_library(void **state)
     job_run(j, differ_in_count);
 }
 
+/* The copy from pageable memory runs on the caller, and only the stream remembers that it failed. */
+static void fail_on_a_known_queue(job_rank *self)
+{
+    const vendor *v = self->context;
+    tutti_device *device = tutti_comm_device(self->comm);
+    int32_t *buffer = card_buffer(self), value = 1;
+    tutti_stream *stream, *follower;
+
+    check_ok(tutti_stream_create(device, &stream));
+    check_ok(tutti_stream_create(device, &follower));
+    check(tutti_stream_native(stream));
+    if (self->rank == CULPRIT)
+        sdk_plant(v == &mlu ? "cnrtMemcpy" : "aclrtMemcpy", 1, ANY_CARD, FAULT_NOW);
+    check_ok(tutti_memcpy(buffer, &value, sizeof value, stream));
+    check_ok(tutti_stream_after(follower, stream));
+    check_fails(tutti_allreduce(buffer, buffer, 1, TUTTI_I32, TUTTI_SUM, self->comm, stream),
+                TUTTI_ERR_DEVICE, v->devices[CULPRIT]);
+    check(tutti_stream_wait(follower) == (self->rank == CULPRIT ? TUTTI_ERR_DEVICE : TUTTI_OK));
+    check(tutti_stream_wait(stream) == (self->rank == CULPRIT ? TUTTI_ERR_DEVICE : TUTTI_OK));
+    check_ok(tutti_stream_wait(stream));
+    tutti_stream_destroy(follower);
+    tutti_stream_destroy(stream);
+    tutti_free(buffer);
+}
+
+static void test_a_failed_copy_reaches_no_peer(void **state)
+{
+    job_run(vendor_job(*state, RANKS), fail_on_a_known_queue);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -141,6 +171,7 @@ int main(int argc, char **argv)
         FOR_BOTH_VENDORS(test_a_kernel_that_fails),
         FOR_BOTH_VENDORS(test_a_kernel_that_stalls),
         FOR_BOTH_VENDORS(test_a_mismatch_never_reaches_the_library),
+        FOR_BOTH_VENDORS(test_a_failed_copy_reaches_no_peer),
         FOR_BOTH_VENDORS(test_a_death_and_no_way_to_abort),
     };
 

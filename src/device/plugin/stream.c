@@ -159,7 +159,8 @@ static tutti_status query(tutti_device *device, tutti_stream *stream, bool *idle
     if (state && answer)
         take_back(state, lent);
     *idle = answer;
-    return TUTTI_OK;
+    /* A collective on a queue that the program has starts once this says so. */
+    return answer && stream && stream->exposed ? stream_plugin_failure(stream) : TUTTI_OK;
 }
 
 static tutti_status open_queue(tutti_stream *stream, void **queue)
@@ -308,7 +309,7 @@ static tutti_status follow(tutti_stream *stream, stream_mark *mark)
     tutti_device *device = stream->device;
     const queue_mark *point = mark->native;
 
-    if (has_tasks(state) || mark->device != device || point->queued || !point->event)
+    if (has_tasks(state) || mark->device != device || point->queued || !point->event || point->failure)
         return stream_submit_with_mark(stream, mark_await_task, mark);
     plugin_visit visit = {.device = device};
     bool queued = false, declined = false;
