@@ -13,7 +13,7 @@ configure = cmake -S . -B $(BUILD) $(CMAKE_FLAGS)
 compile = MAKEFLAGS=--no-print-directory cmake --build $(BUILD) --parallel $(JOBS)
 
 .NOTPARALLEL:
-.PHONY: all demo test bench install lint format abi clean
+.PHONY: all demo test test-torch bench install lint format abi clean
 
 all:
 	$(configure)
@@ -30,6 +30,12 @@ test:
 	$(configure) -DTUTTI_TESTS=ON
 	$(compile)
 	cd $(BUILD) && ctest --parallel $(JOBS) --output-on-failure --no-tests=error
+
+test-torch:
+	$(setup) test
+	$(configure)
+	$(compile)
+	tests/python/torch/run.sh $(BUILD)
 
 bench:
 	$(setup) bench

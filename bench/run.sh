@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Run it on an idle machine.
 # ALL_ROWS=FILE also keeps the rows of the peers that were not the best.
-# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|dsm|dsm_card|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card|python]...
+# usage: bench/run.sh BUILD_DIRECTORY [allreduce|crowded|collectives|bfloat16|launch|kernel_launch|failures|simulator|forecast|hosts|dsm|dsm_card|card|bus|routines|gemm|gemm_ranks|gemm_card|plans|plans_card|torch|torch_card|python]...
 set -euo pipefail
 bin=$1/bin
 shift
@@ -204,6 +204,21 @@ table_card() {
     for ranks in 2 8; do
         "$bin/tutti" run -n $ranks --devices cuda:0 "$bin/bench_card" all 256M
     done
+}
+
+# with_torch BINDING ARGUMENT...
+with_torch() {
+    local python=${PYTHON:-$("$(dirname "$0")/../scripts/torch-environment.sh" "$bin/..")}
+    PYTHONPATH=$bin/../python "$bin/tutti" run -n 2 --bind "$1" "$python" "$(dirname "$0")/versus_gloo.py" --ddp "${@:2}"
+}
+
+table_torch() {
+    with_torch none
+    with_torch auto
+}
+
+table_torch_card() {
+    with_torch none --device cuda --sizes 1048576,268435456 --batches 5
 }
 
 table_simulator() {

@@ -12,6 +12,7 @@ import os
 import statistics
 import time
 from collections.abc import Callable
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -45,7 +46,7 @@ def duel(title: str, trials: list[Trial], batches: int) -> None:
     ours, theirs = (1e6 * statistics.median(side) for side in zip(*rounds, strict=True))
     ratio = statistics.median(gloo / own for own, gloo in rounds)
     if dist.get_rank() == 0:
-        print(f"{title:<42} {ours:12.1f} {theirs:12.1f} {ratio:7.1f}", flush=True)
+        print(f"{title:<46} {ours:12.1f} {theirs:12.1f} {ratio:7.1f}", flush=True)
 
 
 def finisher(device: torch.device) -> Callable[[], None]:
@@ -62,9 +63,9 @@ def time_allreduce(
     source, finish = noise(dist.get_rank()), finisher(device)
     tensors = [source.clone() for _ in groups]
 
-    def trial(group: dist.ProcessGroup, tensor: Tensor, queued: int) -> Trial:
-        def call() -> float:
-            tensor.copy_(source)
+    def measure(manner: str, origin: Tensor, queued: int = 1) -> None:
+        def trial(group: dist.ProcessGroup, tensor: Tensor) -> float:
+            tensor.copy_(origin)
             finish()
             dist.barrier()
             start = time.perf_counter()
@@ -73,16 +74,22 @@ def time_allreduce(
             finish()
             return (time.perf_counter() - start) / queued
 
-        return call
+        title = f"allreduce {str(dtype).removeprefix('torch.')} {size}{manner}"
+        duel(title, [partial(trial, *side) for side in zip(groups, tensors, strict=True)], batches)
+        for tensor in tensors:
+            growth = ranks ** (queued - 1)
+            torch.testing.assert_close(tensor / growth, wanted, rtol=error, atol=error)
 
-    title = f"allreduce {str(dtype).removeprefix('torch.')} {size}"
-    duel(title, [trial(*side, 1) for side in zip(groups, tensors, strict=True)], batches)
-    wanted = torch.stack([noise(rank) for rank in range(dist.get_world_size())]).float().sum(0).to(dtype)
-    for tensor in tensors:
-        torch.testing.assert_close(tensor, wanted, rtol=0.02, atol=0.05 if dtype.itemsize == 2 else 1e-5)
-    if device.type == "cuda":
-        trials = [trial(groups[0], tensors[0], 20), trial(groups[1], tensors[1], 20 if size < 2**24 else 2)]
-        duel(f"{title}, back to back", trials, batches)
+    ranks, error = dist.get_world_size(), 0.05 if dtype.itemsize == 2 else 1e-5
+    wanted = torch.stack([noise(rank) for rank in range(ranks)]).float().sum(0).to(dtype)
+    if device.type == "cpu":
+        measure("", source)
+        return
+    measure(", from the host", source.cpu().pin_memory())
+    # The card has then just run both processes' kernels, and switches between their contexts.
+    measure(", from a kernel", source)
+    if size < 2**24:
+        measure(", 20 in a row", source, 20)
 
 
 def time_training(groups: list[dist.ProcessGroup], device: torch.device, batches: int) -> None:
@@ -130,9 +137,9 @@ def main() -> None:
     dist.init_process_group("tutti")
     groups = [dist.new_group(backend=backend) for backend in ("tutti", "gloo")]
     if dist.get_rank() == 0:
-        print(f"{'PyTorch ' + torch.__version__:<42} {'Tutti us':>12} {'peer us':>12} {'ratio':>7}")
+        print(f"{'PyTorch ' + torch.__version__:<46} {'Tutti us':>12} {'peer us':>12} {'ratio':>7}")
     for dtype in (torch.float32, torch.bfloat16):
-        for size in filter(None, options.sizes.split(",")):
+        for size in options.sizes.replace(",", " ").split():
             time_allreduce(groups, options.device, dtype, int(size), options.batches)
     if options.ddp:
         time_training(groups, options.device, options.batches)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Sequence
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import torch
@@ -69,7 +70,6 @@ class Group(dist.ProcessGroup):
         super().__init__(at.rank, at.size)
         self._store = store
         self._member = Member(store, at, title, timeout)
-        self._host = self._member.host
         self._at = at
         self._names = {"name": "", "desc": ""}
         self._batch: list[Work] | None = None
@@ -93,14 +93,14 @@ class Group(dist.ProcessGroup):
     def allreduce(self, tensors: Tensors | Tensor, opts: Options = None) -> Work | None:
         # The general way costs several times what a short call itself does.
         if type(tensors) is list and len(tensors) == 1 and not getattr(opts, "asyncOp", True):
-            tensor, host = tensors[0], self._host
-            if type(tensor) is Tensor and tensor.is_cpu and tensor.layout is torch.strided:
+            tensor = tensors[0]
+            if type(tensor) is Tensor and tensor.layout is torch.strided and tensor.is_contiguous():
                 dtype, op = REAL_DTYPES.get(tensor.dtype), OPS.get(hash(opts.reduceOp))
-                address = tensor.data_ptr() if tensor.is_contiguous() and not tensor.is_neg() else 0
-                if address and dtype and op is not None and host.comm and not host.lane.queue:
-                    with host.lane.turn:
-                        _native.allreduce(address, address, tensor.numel(), dtype, op, host.comm, 0)
-                    return None
+                address = tensor.data_ptr()
+                if address and dtype and op is not None and not tensor.is_neg():
+                    call = partial(_native.allreduce, address, address, tensor.numel(), dtype, op)
+                    if self._member.ran_at_once("allreduce", tensor, call):
+                        return None
         own = _listed(tensors)
         return self._call(
             "allreduce", own, [], opts, lambda: calls.allreduce(self._at, _only(own), _op(opts))
@@ -241,7 +241,7 @@ class Group(dist.ProcessGroup):
     def _message(self, tensors: Tensors, peer: int | None) -> Tensor:
         self._member.check_open()
         if peer is not None and not 0 <= peer < self._at.size:
-            raise ArgumentError(f'"{self._host.name}" has no rank {peer}')
+            raise ArgumentError(f'"{self._member.host.name}" has no rank {peer}')
         tensor = _only(_listed(tensors))
         check_memory([tensor])
         check_alike([tensor])

@@ -13,6 +13,7 @@ from tutti.torch._tensors import BYTE
 from tutti.torch._work import Lane, Work
 
 ID_BYTES = 128
+SHORT_ELEMENTS = 65536
 
 _ID_KEY = "tutti-id"
 
@@ -48,7 +49,8 @@ class Host:
 
     def start(self, what: str, call: Call, results: list[Tensor], abort: Callable[[], None]) -> Work:
         work = Work(what, results, abort)
-        self.lane.submit(work, lambda: call(self.comm, 0))
+        short = sum(tensor.numel() for tensor in results) <= SHORT_ELEMENTS
+        self.lane.submit(work, lambda: call(self.comm, 0), short)
         return work
 
     def gather_bytes(self, own: bytes) -> list[bytes]:

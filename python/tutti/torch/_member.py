@@ -49,7 +49,7 @@ class Member:
         later: bool,
         prepare: Callable[[], Call],
     ) -> Work | None:
-        """`name` is the library's. With `later` the call returns a work; else it is done, or on the stream."""
+        """`name` is the library's. With `later` it returns a work; else the call is done, or on the stream."""
         self.check_open()
         tensors = results + inputs
         try:
@@ -81,6 +81,19 @@ class Member:
             return work
         work.wait()
         return None
+
+    def ran_at_once(self, name: str, tensor: Tensor, call: Call) -> bool:
+        """The short way for a checked, blocking call on one tensor, where nothing is to be set up."""
+        card = self.card
+        if not self.host.comm:
+            return False
+        if tensor.is_cpu:
+            self.host.run(call)
+        elif card and tensor.device == card.device and not _card.transfers:
+            card.run(call, (name, tensor.numel(), tensor.dtype, 1))
+        else:
+            return False
+        return True
 
     def _refuse(self, name: str, reason: str, on_card: bool) -> None:
         """The call takes its turn all the same, so that the other ranks learn why and wait no longer."""

@@ -3,8 +3,9 @@
 import threading
 from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import timedelta
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import TypeAlias
 
 import torch
@@ -14,6 +15,8 @@ from torch import Tensor
 from tutti._errors import AbortedError, PeerTimeoutError
 
 Future: TypeAlias = torch.futures.Future[list[Tensor]]
+
+DOZE_SECONDS = 1e-3
 
 _this_thread = threading.local()
 
@@ -135,6 +138,8 @@ class Work(dist.Work):
                 self.fulfil(inner)
 
         self.follow(settle)
+        if self.lane and not self.done:
+            self.lane.ring()
         return self.future
 
 
@@ -166,13 +171,20 @@ class Lane:
         self._name = name
         self._bell: SimpleQueue[bool] = SimpleQueue()
         self._thread: threading.Thread | None = None
+        self._dozing = self._had_short = False
         self._starting = threading.Lock()
 
-    def submit(self, work: Work, task: Callable[[], None]) -> None:
+    def submit(self, work: Work, task: Callable[[], None], short: bool = False) -> None:
+        """Waking the thread costs ten times a `short` task, which its caller is likely to wait for next."""
         if self._thread is None:
             self._start()
         work.lane = self
         self.queue.append((work, task))
+        self._had_short = short
+        if not (short and self._dozing):
+            self.ring()
+
+    def ring(self) -> None:
         self._bell.put(True)
 
     def work_until(self, wanted: Work) -> None:
@@ -203,9 +215,14 @@ class Lane:
                 self._thread.start()
 
     def _serve(self) -> None:
-        while self._bell.get():
-            if self.queue:
+        while True:
+            self._dozing, self._had_short = self._had_short, False
+            # After that, so that a task which came without a ring is not missed.
+            while self.queue:
                 self._step(None)
+            with suppress(Empty):
+                if not self._bell.get(timeout=DOZE_SECONDS if self._dozing else None):
+                    return
 
     def _step(self, wanted: Work | None) -> bool:
         if not self.turn.acquire(wanted is None):

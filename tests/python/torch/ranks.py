@@ -1,4 +1,4 @@
-"""Runs functions on forked ranks, so that PyTorch is imported once. TEST_DEVICE=cuda puts tensors on a card."""
+"""Runs functions on forked ranks, so that PyTorch is imported once. TEST_DEVICE=cuda uses a card."""
 
 import faulthandler
 import os

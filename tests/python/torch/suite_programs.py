@@ -123,5 +123,23 @@ class Launchers(unittest.TestCase):
     def test_tutti_run(self):
         self.launch("tutti", "run", "-n", "2", sys.executable, *self.program)
 
+    def test_a_program_may_end_with_calls_under_way(self):
+        program = f"""if True:
+            import torch, torch.distributed as dist, tutti.torch
+            dist.init_process_group("tutti")
+            tensor = torch.full([1 << 22], dist.get_rank() + 1.0, device="{DEVICE}")
+            if dist.get_rank() == 0:
+                dist.irecv(tensor.clone(), 1)
+                dist.isend(tensor, 1)
+                dist.broadcast(tensor, 0, async_op=True)
+            else:
+                dist.recv(tensor, 0)
+                dist.broadcast(tensor, 0)
+                print("received", tensor[-1].item())
+        """
+        command = ["tutti", "run", "-n", "2", sys.executable, "-c", program]
+        ended = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        self.assertEqual((ended.returncode, ended.stdout, ended.stderr), (0, "received 1.0\n", ""))
+
     def test_spawn(self):
         self.launch(sys.executable, *self.program, "--spawn", "2")
