@@ -162,12 +162,12 @@ def test_pytorch():
 
 
 def test_jax():
-    jax = pytest.importorskip("jax.numpy")
+    jax = pytest.importorskip("jax")
 
     @on_threads(2)
     def _(comm):
         for name in "float32", "bfloat16":
-            x = jax.ones(2, name)
+            x = jax.numpy.ones(2, name)
             gathered = comm.allgather(x)
             assert gathered.dtype == x.dtype and gathered.tolist() == [1] * 4
             with pytest.raises(tutti.ArgumentError, match="read-only"):

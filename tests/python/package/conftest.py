@@ -4,7 +4,7 @@ import pytest
 
 import tutti
 
-os.environ.update(TUTTI_DEVICE="cpu", TUTTI_TIMEOUT="60")
+os.environ.update(TUTTI_DEVICE="cpu", TUTTI_TIMEOUT="60", JAX_PLATFORMS="cpu")
 
 
 @pytest.fixture
