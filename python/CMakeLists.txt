@@ -7,6 +7,14 @@ if(NOT Python_FOUND)
   return()
 endif()
 
+if(Python_SOABI MATCHES "^(cpython-[0-9]+t|pypy|graalpy)")
+  if(SKBUILD)
+    message(FATAL_ERROR "The package needs CPython with the GIL, but this Python is ${Python_SOABI}")
+  endif()
+  message(STATUS "${Python_SOABI} has no stable interface: the Python package is left out")
+  return()
+endif()
+
 # With PYTHONPATH=BUILD/python the package works uninstalled. Its bin and lib are where a wheel has them.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/tutti)
 configure_file(build_tree.py.in ${package}/__init__.py @ONLY)

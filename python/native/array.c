@@ -32,10 +32,11 @@ static char format_kind(const char *format)
         return format[1] && strchr("fd", format[1]) && !format[2] ? 'c' : 0;
     if (!format[0] || format[1])
         return 0;
-    return strchr("fde", *format)        ? 'f'
-           : strchr("lqihbn", *format)   ? 'i'
-           : strchr("BLQIHN?c", *format) ? 'u'
-                                         : 0;
+    if (strchr("fde", *format))
+        return 'f';
+    if (strchr("lqihbn", *format))
+        return 'i';
+    return strchr("BLQIHN?c", *format) ? 'u' : 0;
 }
 
 bool array_measure(array *a, const Py_ssize_t *strides, Py_ssize_t element, const char *name)

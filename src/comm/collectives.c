@@ -101,21 +101,21 @@ static tutti_status unequal(collective kind, const void *send, void *recv,
     return submit(&c);
 }
 
-static inline tutti_status find_pair(bool sending, int peer, tutti_comm *comm, route **pair)
+static inline tutti_status check_peer(bool sending, int peer, const tutti_comm *comm)
 {
     const char *name = sending ? "send" : "recv";
 
     if (!comm)
-        return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name));
+        return error_set(TUTTI_ERR_ARGUMENT, "%s: the communicator is null", name);
     if (peer < 0 || peer >= comm->size)
-        return call_refuse_outright(error_set(TUTTI_ERR_ARGUMENT, "%s on \"%s\": peer %d is not from 0 to %d",
-                                              name, comm->team->terms.name, peer, comm->size - 1));
+        return error_set(TUTTI_ERR_ARGUMENT, "%s on \"%s\": peer %d is not from 0 to %d", name,
+                         comm->team->terms.name, peer, comm->size - 1);
     if (peer == comm->rank && !call_group_open())
-        return call_refuse_outright(error_set(
+        return error_set(
             TUTTI_ERR_ARGUMENT,
             "%s on \"%s\": rank %d is its own peer, which needs a group around the send and the recv", name,
-            comm->team->terms.name, peer));
-    return route_for_pair(comm, peer, sending, pair);
+            comm->team->terms.name, peer);
+    return TUTTI_OK;
 }
 
 static tutti_status transfer(bool sending, const void *send, void *recv, size_t count, tutti_dtype dtype,
@@ -123,7 +123,9 @@ static tutti_status transfer(bool sending, const void *send, void *recv, size_t 
 {
     call c;
 
-    TRY(find_pair(sending, peer, comm, &c.route));
+    if (check_peer(sending, peer, comm))
+        return call_refuse_outright(TUTTI_ERR_ARGUMENT);
+    TRY(route_for_pair(comm, peer, sending, &c.route));
     describe(&c, COLLECTIVE_SEND, send, recv, count, dtype, TUTTI_SUM, 0, stream);
     return submit(&c);
 }
@@ -178,8 +180,11 @@ tutti_status tutti_refuse(const char *name, const char *reason, int peer, tutti_
             error_set(TUTTI_ERR_ARGUMENT, "tutti_refuse: no call is named \"%s\"", name));
     collective kind = (collective)fingerprint_get(c.key, FIELD_COLLECTIVE);
     c.route = comm->collectives;
-    if (kind == COLLECTIVE_SEND)
-        TRY(find_pair(!receiving, peer, comm, &c.route));
+    if (kind == COLLECTIVE_SEND) {
+        if (check_peer(!receiving, peer, comm))
+            return call_refuse_outright(TUTTI_ERR_ARGUMENT);
+        TRY(route_for_pair(comm, peer, !receiving, &c.route));
+    }
     describe(&c, kind, NULL, NULL, 0, TUTTI_U8, TUTTI_SUM, 0, stream);
     return submit_refused(&c, error_set(TUTTI_ERR_ARGUMENT, "%s", reason));
 }
