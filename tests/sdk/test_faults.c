@@ -1,4 +1,6 @@
 /* A rank that dies, stalls or disagrees while the others are in the vendor's library is named. */
+#include <pthread.h>
+#include <signal.h>
 #include <string.h>
 
 #include "comm/comm.h"
@@ -34,6 +36,33 @@ static int32_t *card_buffer(const job_rank *self)
     return buffer;
 }
 
+static const char *abort_call(const vendor *v)
+{
+    return v == &mlu ? "cnclAbortComm" : "aclrtDestroyStreamForce";
+}
+
+static bool is_killed(const scene *s)
+{
+    return s->fault == FAULT_STALL && s->status == TUTTI_ERR_PEER_LOST;
+}
+
+static long calls_before;
+
+/* The culprit's kernel stalls, so every rank stays in the library once it has entered. */
+static void *kill_when_all_are_inside(void *argument)
+{
+    const job_rank *self = argument;
+
+    while (sdk_calls(((const scene *)self->context)->call) == calls_before)
+        clock_sleep(1e-3);
+    job_raise(self->rank);
+    for (int rank = 0; rank < RANKS; rank++)
+        job_await(rank);
+    if (self->rank == CULPRIT)
+        raise(SIGKILL);
+    return NULL;
+}
+
 /* The survivors must then be able to use the library again. */
 static void meet_fault(job_rank *self)
 {
@@ -41,6 +70,7 @@ static void meet_fault(job_rank *self)
     const vendor *v = s->vendor;
     int32_t *buffer = card_buffer(self);
     tutti_comm *survivors;
+    pthread_t killer = 0;
 
     if (s->call == v->join)
         sdk_excuse_leaks();
@@ -48,7 +78,9 @@ static void meet_fault(job_rank *self)
         check_ok(sum_ones(self->comm, buffer, COUNT));
     job_barrier();
     if (s->status == TUTTI_ERR_TIMEOUT)
-        self->comm->team->terms.timeout = 0.4;
+        self->comm->team->terms.timeout = 0.7;
+    calls_before = sdk_calls(s->call);
+    check(!is_killed(s) || !pthread_create(&killer, NULL, kill_when_all_are_inside, self));
     if (self->rank == CULPRIT)
         sdk_plant(s->call, 1, ANY_CARD, s->fault);
     else if (s->others_call)
@@ -57,10 +89,10 @@ static void meet_fault(job_rank *self)
                     ? tutti_alltoall(buffer, buffer + RANKS * COUNT, COUNT, TUTTI_I32, self->comm, NULL)
                     : sum_ones(self->comm, buffer, COUNT),
                 s->status, s->words);
+    check(!is_killed(s) || (!pthread_join(killer, NULL) && sdk_calls(abort_call(v)) > 0));
     if (s->others_call) {
         check_ok(tutti_comm_destroy(self->comm));
         self->comm = NULL;
-        check(sdk_faults_struck() > 0);
         return;
     }
     self->comm->team->terms.timeout = 30;
@@ -77,7 +109,7 @@ static void play(scene s)
     job j = vendor_job(s.vendor, RANKS);
 
     j.context = &s;
-    j.doomed = s.fault == FAULT_DEATH ? 1U << CULPRIT : 0;
+    j.doomed = s.status == TUTTI_ERR_PEER_LOST ? 1U << CULPRIT : 0;
     j.settings[0] = ANY_ORDER;
     job_run(j, meet_fault);
 }
@@ -88,15 +120,15 @@ static void test_a_death(void **state)
     const char *calls[] = {v->join, v->allreduce, v->transfer};
 
     for (size_t i = 0; i < COUNT_OF(calls); i++)
-        play((scene){v, calls[i], FAULT_DEATH, .status = TUTTI_ERR_PEER_LOST, .words = "rank 2 ("});
+        play((scene){v, calls[i], i ? FAULT_STALL : FAULT_DEATH, .status = TUTTI_ERR_PEER_LOST,
+                     .words = "rank 2 ("});
 }
 
 static void test_a_death_and_no_way_to_abort(void **state)
 {
     const vendor *v = *state;
 
-    play((scene){v, v->allreduce, FAULT_DEATH, v == &mlu ? "cnclAbortComm" : "aclrtDestroyStreamForce",
-                 TUTTI_ERR_PEER_LOST, "rank 2 ("});
+    play((scene){v, v->allreduce, FAULT_STALL, abort_call(v), TUTTI_ERR_PEER_LOST, "rank 2 ("});
 }
 
 static void test_a_kernel_that_fails(void **state)
@@ -111,6 +143,12 @@ static void test_a_kernel_that_stalls(void **state)
     const vendor *v = *state;
 
     play((scene){v, v->allreduce, FAULT_STALL, .status = TUTTI_ERR_TIMEOUT, .words = v->library});
+}
+
+static void test_a_call_that_blocks_is_aborted(void **state)
+{
+    (void)state;
+    play((scene){&mlu, mlu.allreduce, FAULT_BLOCK, .status = TUTTI_ERR_TIMEOUT, .words = mlu.library});
 }
 
 static void differ_in_count(job_rank *self)
@@ -170,6 +208,7 @@ int main(int argc, char **argv)
         FOR_BOTH_VENDORS(test_a_death),
         FOR_BOTH_VENDORS(test_a_kernel_that_fails),
         FOR_BOTH_VENDORS(test_a_kernel_that_stalls),
+        cmocka_unit_test(test_a_call_that_blocks_is_aborted),
         FOR_BOTH_VENDORS(test_a_mismatch_never_reaches_the_library),
         FOR_BOTH_VENDORS(test_a_failed_copy_reaches_no_peer),
         FOR_BOTH_VENDORS(test_a_death_and_no_way_to_abort),

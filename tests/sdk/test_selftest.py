@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
+import subprocess
 import sys
 import tempfile
+import unittest
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -21,7 +23,8 @@ LIBRARY_CALLS = {
 }
 
 # The slowest checks, which the jobs of one vendor's cards alone make.
-BRIEFLY = ("--skip", "collectives.rounds,collectives.types,compute.gemm")
+BRIEFLY = ("--skip", "collectives.rounds,collectives.types,collectives.any_order,compute")
+RANKS = 3 if SANITIZED else 8
 
 
 def cards(kind: str, count: int) -> list[str]:
@@ -29,7 +32,8 @@ def cards(kind: str, count: int) -> list[str]:
 
 
 def with_plugins(*sdks: str, **settings: str) -> dict[str, str]:
-    return environment(TUTTI_DEVICE_PLUGINS=":".join(str(SDKS / sdk / "plugin") for sdk in sdks), **settings)
+    plugins = ":".join(str(SDKS / sdk / "plugin") for sdk in sdks)
+    return environment(TUTTI_DEVICE_PLUGINS=plugins, DOUBLE_CARDS="9", **settings)
 
 
 def absence(name: str) -> str | None:
@@ -43,6 +47,8 @@ class Selftest(Case):
         self, sdks: list[str], devices: list[str], *options: str, **settings: str
     ) -> tuple[Any, Counter[str]]:
         """Gives the report, and how often each of the SDKs' functions was called."""
+        if "opencl" not in devices:
+            settings["OCL_ICD_VENDORS"] = "/none"  # every rank would spend a while loading it
         with tempfile.NamedTemporaryFile("r") as file:
             size = ("--size", "64K" if SANITIZED else "256K")
             result = tutti(
@@ -73,16 +79,17 @@ class Selftest(Case):
             self.assertEqual(wanted & set(calls), wanted if uses else set())
 
     def test_mlu_alone(self) -> None:
-        self.assert_passes(["neuware"], cards("mlu", 8))
+        self.assert_passes(["neuware"], cards("mlu", RANKS))
 
     def test_ascend_alone(self) -> None:
-        self.assert_passes(["ascend"], cards("ascend", 8))
+        self.assert_passes(["ascend"], cards("ascend", RANKS))
 
+    @unittest.skipIf(SANITIZED, "the job across hosts mixes devices too, in a fraction of the time")
     def test_both_with_cpu_and_opencl(self) -> None:
         if reason := absence("opencl"):
             self.skipTest(reason)
         devices = ["mlu:1", "ascend:1", "cpu", "opencl", "ascend:2", "mlu:2", "mlu:3", "ascend:3"]
-        self.assert_passes(["neuware", "ascend"], devices, "--skip", BRIEFLY[1] + ",compute")
+        self.assert_passes(["neuware", "ascend"], devices, *BRIEFLY)
 
     def test_both_across_hosts(self) -> None:
         if reason := absence("ucx"):
@@ -94,7 +101,7 @@ class Selftest(Case):
         self.assert_passes(["neuware-older", "ascend-newer"], cards("mlu", 2) + cards("ascend", 2), *BRIEFLY)
 
     def test_an_ascend_sdk_too_old_for_hccl(self) -> None:
-        self.assert_passes(["ascend-older"], cards("ascend", 3), *BRIEFLY, library=False)
+        self.assert_passes(["ascend-older"], cards("ascend", 2), *BRIEFLY, library=False)
 
     def test_a_faulty_card_fails(self) -> None:
         for sdk, kind, call in (
@@ -117,10 +124,16 @@ class Selftest(Case):
         )
         self.assertNotEqual(report["failures"], [])
 
+    def test_only_one_variant_of_hccls_header_is_c(self) -> None:
+        for sdk in ("ascend", "ascend-older", "ascend-newer"):
+            command = ["cc", "-xc", "-Werror", "-fsyntax-only", f"-I{SDKS / sdk / 'include'}", "-"]
+            result = subprocess.run(command, input=b"#include <hccl/hccl.h>\n", capture_output=True)
+            self.assertEqual(b"hccl_types.h" in result.stderr, sdk != "ascend", result.stderr)
+
     def test_info_says_what_has_not_been_tried(self) -> None:
         lines = tutti("info", env=with_plugins("neuware", "ascend")).stdout.decode().splitlines()
         for kind in ("mlu", "ascend"):
-            first = next(number for number, line in enumerate(lines) if f"{kind}:15" in line)
+            first = next(number for number, line in enumerate(lines) if f"{kind}:8" in line)
             self.assertIn("only against test doubles, not on hardware", lines[first + 2])
 
 

@@ -14,7 +14,7 @@
 #include "vendors.h"
 
 /* Ranks hear of a failure inside a library only at their next report, so a scene mostly sleeps. */
-enum { WORKERS = 6 };
+enum { WORKERS = 10 };
 
 typedef struct {
     const vendor *vendor;
@@ -60,7 +60,6 @@ static const scene *play(scene s, bool insists)
     *shared = s;
     j.context = shared;
     j.unjoined = true;
-    j.deadline_seconds = getenv("QUICK") ? 3 : 60;
     j.settings[0] = insists ? INSIST : "TUTTI_ENGINE=auto";
     j.settings[1] = ANY_ORDER;
     j.settings[2] = "TUTTI_SCRATCH=1M";

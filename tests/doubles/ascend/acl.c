@@ -112,12 +112,6 @@ aclError aclrtGetDevice(int32_t *device)
     return ACL_SUCCESS;
 }
 
-aclError aclrtSynchronizeDevice(void)
-{
-    ENTER(NEEDS_CONTEXT);
-    return answer(sdk_context_settle(current));
-}
-
 aclError aclrtCreateContext(aclrtContext *context, int32_t device)
 {
     ENTER(NEEDS_INIT);
@@ -270,33 +264,13 @@ aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus *status)
 }
 #endif
 
-static aclError create_event(aclrtEvent *event, uint32_t flag, bool reusable)
-{
-    if (!flag || flag & ~(ACL_EVENT_SYNC | ACL_EVENT_TIME_LINE))
-        return refuse(ACL_ERROR_INVALID_PARAM, "no such flag");
-    *event = sdk_event_create(current, flag & ACL_EVENT_TIME_LINE, reusable);
-    return ACL_SUCCESS;
-}
-
+/* The headers promise only of another kind of event that it can be reused. */
 aclError aclrtCreateEvent(aclrtEvent *event)
 {
     ENTER(NEEDS_CONTEXT);
-    return create_event(event, ACL_EVENT_SYNC | ACL_EVENT_TIME_LINE, false);
+    *event = sdk_event_create(current, true, false);
+    return ACL_SUCCESS;
 }
-
-aclError aclrtCreateEventWithFlag(aclrtEvent *event, uint32_t flag)
-{
-    ENTER(NEEDS_CONTEXT);
-    return create_event(event, flag, false);
-}
-
-#ifndef DOUBLE_ASCEND_OLDER
-aclError aclrtCreateEventExWithFlag(aclrtEvent *event, uint32_t flag)
-{
-    ENTER(NEEDS_CONTEXT);
-    return create_event(event, flag, true);
-}
-#endif
 
 aclError aclrtDestroyEvent(aclrtEvent event)
 {

@@ -87,8 +87,11 @@ void sdk_plant(const char *call, long nth, int card, sdk_fault fault)
 
 __attribute__((constructor)) static void plant_from_environment(void)
 {
-    static const char *const ways[] = {
-        [FAULT_NOW] = ":now", [FAULT_LATER] = ":later", [FAULT_STALL] = ":stall", [FAULT_DEATH] = ":death"};
+    static const char *const ways[] = {[FAULT_NOW] = ":now",
+                                       [FAULT_LATER] = ":later",
+                                       [FAULT_STALL] = ":stall",
+                                       [FAULT_BLOCK] = ":block",
+                                       [FAULT_DEATH] = ":death"};
     const char *text = getenv("DOUBLE_FAULT");
     char call[sizeof planted.call], *rest;
 
@@ -103,7 +106,7 @@ __attribute__((constructor)) static void plant_from_environment(void)
             sdk_plant(call, nth, (int)card, fault);
     }
     if (!planted.fault)
-        sdk_misuse("DOUBLE_FAULT=%s is not CALL:NTH:CARD:now|later|stall|death", text);
+        sdk_misuse("DOUBLE_FAULT=%s is not CALL:NTH:CARD:now|later|stall|block|death", text);
 }
 
 long sdk_faults_struck(void)

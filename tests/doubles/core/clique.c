@@ -283,6 +283,13 @@ sdk_verdict sdk_launch(void *handle, const sdk_kernel *kernel, sdk_queue *queue)
     if (!kernel->fault)
         l->kernel.fault = sdk_queued_fault();
     c->holders++;
-    sdk_enqueue(queue, run_kernel, l);
-    return SDK_FINE;
+    if (l->kernel.fault != FAULT_BLOCK) {
+        sdk_enqueue(queue, run_kernel, l);
+        return SDK_FINE;
+    }
+    while (!is_stopped(l))
+        clock_sleep(1e-3);
+    discard(l);
+    let_go(c);
+    return SDK_FAILED;
 }

@@ -1,7 +1,7 @@
 /* What tests can ask of the doubles of Cambricon's and Huawei's SDKs. All of it concerns this process alone.
  *
  * A program that isn't linked with this is steered by its environment:
- *   DOUBLE_FAULT=CALL:NTH:CARD:now|later|stall|death   as sdk_plant
+ *   DOUBLE_FAULT=CALL:NTH:CARD:now|later|stall|block|death   as sdk_plant
  *   DOUBLE_CALLS=FILE   gets a line "CALL COUNT" for each call that was made, when the process exits
  *   DOUBLE_CARDS=N      cards of each vendor; 16 by default, and at most */
 #ifndef TESTS_DOUBLES_CORE_CONTROL_H
@@ -19,6 +19,7 @@ typedef enum {
     FAULT_NOW,   /* the call does nothing, and returns an error */
     FAULT_LATER, /* the work that it queues does nothing, and leaves an error behind */
     FAULT_STALL, /* the collective or transfer that it queues gets nowhere until it is aborted */
+    FAULT_BLOCK, /* the same, but the call itself waits, as for a connection */
     FAULT_DEATH  /* the process gets SIGKILL */
 } sdk_fault;
 

@@ -116,7 +116,6 @@ bool sdk_queue_cancelled(const sdk_queue *queue);
 
 /* Of the work so far. Cambricon's errors stay; Huawei's go once a wait has returned them. */
 sdk_verdict sdk_queue_settle(sdk_queue *queue, bool waits);
-sdk_verdict sdk_context_settle(const sdk_context *context);
 
 typedef struct sdk_event sdk_event;
 

@@ -236,17 +236,6 @@ sdk_verdict sdk_queue_settle(sdk_queue *queue, bool waits)
     return verdict;
 }
 
-sdk_verdict sdk_context_settle(const sdk_context *context)
-{
-    bool broken = false;
-
-    pthread_mutex_lock(&lock);
-    for (sdk_queue *queue = queues; queue; queue = queue->next)
-        broken |= queue->context == context && !queue->cancelled && settle(queue, true);
-    pthread_mutex_unlock(&lock);
-    return broken ? SDK_BROKEN : SDK_FINE;
-}
-
 sdk_event *sdk_event_create(const sdk_context *context, bool timed, bool reusable)
 {
     sdk_event *event = sdk_make(THING_EVENT, sizeof *event);

@@ -120,12 +120,6 @@ cnrtRet_t cnrtDeviceGetPCIBusId(char *text, int capacity, int device)
     return check_card(device);
 }
 
-cnrtRet_t cnrtSyncDevice(void)
-{
-    ENTER(current);
-    return answer(sdk_context_settle(context()));
-}
-
 cnrtRet_t cnrtMalloc(void **memory, size_t bytes)
 {
     ENTER(current);

@@ -87,7 +87,6 @@ cnrtRet_t cnrtSetDevice(int device);
 cnrtRet_t cnrtGetDeviceProperties(cnrtDeviceProp_t *properties, int device);
 cnrtRet_t cnrtDeviceGetAttribute(int *value, cnrtDeviceAttr_t attribute, int device);
 cnrtRet_t cnrtDeviceGetPCIBusId(char *text, int capacity, int device);
-cnrtRet_t cnrtSyncDevice(void);
 
 cnrtRet_t cnrtMalloc(void **memory, size_t bytes);
 cnrtRet_t cnrtFree(void *memory);

@@ -8,9 +8,6 @@
 extern "C" {
 #endif
 
-#define ACL_EVENT_SYNC (1U << DOUBLE_ASCEND_SHIFT / 10)
-#define ACL_EVENT_TIME_LINE (8U << DOUBLE_ASCEND_SHIFT / 10)
-
 typedef enum {
     ACL_MEMCPY_HOST_TO_HOST = DOUBLE_ASCEND_SHIFT,
     ACL_MEMCPY_HOST_TO_DEVICE,
@@ -35,7 +32,6 @@ typedef enum {
 aclError aclrtGetDeviceCount(uint32_t *count);
 aclError aclrtSetDevice(int32_t device);
 aclError aclrtGetDevice(int32_t *device);
-aclError aclrtSynchronizeDevice(void);
 aclError aclrtCreateContext(aclrtContext *context, int32_t device);
 aclError aclrtDestroyContext(aclrtContext context);
 aclError aclrtSetCurrentContext(aclrtContext context);
@@ -58,7 +54,6 @@ aclError aclrtSynchronizeStream(aclrtStream stream);
 aclError aclrtStreamWaitEvent(aclrtStream stream, aclrtEvent event);
 
 aclError aclrtCreateEvent(aclrtEvent *event);
-aclError aclrtCreateEventWithFlag(aclrtEvent *event, uint32_t flag);
 aclError aclrtDestroyEvent(aclrtEvent event);
 aclError aclrtRecordEvent(aclrtEvent event, aclrtStream stream);
 aclError aclrtQueryEventStatus(aclrtEvent event, aclrtEventRecordedStatus *status);
@@ -72,7 +67,6 @@ typedef enum {
 } aclrtStreamStatus;
 
 aclError aclrtStreamQuery(aclrtStream stream, aclrtStreamStatus *status);
-aclError aclrtCreateEventExWithFlag(aclrtEvent *event, uint32_t flag);
 #endif
 
 #ifdef __cplusplus
