@@ -135,6 +135,15 @@ buffer buffer_open(buffer wanted)
     return b;
 }
 
+buffer buffer_open_with(buffer wanted, const void *contents)
+{
+    buffer b = buffer_reserve(wanted);
+
+    memcpy(b.model, contents, b.bytes);
+    buffer_store(&b);
+    return b;
+}
+
 void buffer_copy(const buffer *to, size_t to_offset, const buffer *from, size_t from_offset, size_t bytes,
                  tutti_stream *stream)
 {

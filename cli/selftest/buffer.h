@@ -38,6 +38,9 @@ void buffer_store(const buffer *b);
 /* Both of those. */
 buffer buffer_open(buffer wanted);
 
+/* The same, with these contents in place of noise. */
+buffer buffer_open_with(buffer wanted, const void *contents);
+
 /* Copies in the memory and in the model. */
 void buffer_copy(const buffer *to, size_t to_offset, const buffer *from, size_t from_offset, size_t bytes,
                  tutti_stream *stream);

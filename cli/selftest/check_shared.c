@@ -183,11 +183,9 @@ static void read_by_view(const region *r, tutti_stream *stream)
 static void write_by_view(const region *r, int round, tutti_access access, tutti_stream *stream, delay *d)
 {
     size_t own = share_of(self.place.rank, round), start = access == TUTTI_WRITE ? own : 0;
-    buffer source = buffer_reserve((buffer){"the source", .bytes = SHARE_BYTES});
 
     expect_round(r, round);
-    memcpy(source.model, r->model + own, SHARE_BYTES);
-    buffer_store(&source);
+    buffer source = buffer_open_with((buffer){"the source", .bytes = SHARE_BYTES}, r->model + own);
     char *view = open_view(r, start, access == TUTTI_WRITE ? SHARE_BYTES : r->bytes, access, stream);
     if (stream && self.place.rank == round % self.place.size)
         delay_queue(d, stream);
@@ -297,11 +295,9 @@ static void put_and_get(const region *r, int round, memory_kind kind)
     size_t own = share_of(self.place.rank, round);
 
     step("a put and a get with %s memory, with %s", memory_name(kind), homes_of(r));
-    buffer source = buffer_reserve((buffer){"the source", kind, SHARE_BYTES, .skew = 1});
     buffer got = buffer_open((buffer){"what the get brought", kind, r->bytes - 1, .skew = 3});
     expect_round(r, round);
-    memcpy(source.model, r->model + own, SHARE_BYTES);
-    buffer_store(&source);
+    buffer source = buffer_open_with((buffer){"the source", kind, SHARE_BYTES, .skew = 1}, r->model + own);
     REQUIRE(tutti_dsm_put(r->dsm, r->memory + own, source.data, SHARE_BYTES));
     meet(r);
     REQUIRE(tutti_dsm_get(r->dsm, got.data, r->memory + 1, got.bytes));

@@ -222,6 +222,8 @@ void report_print(const session *s)
     print_facts(s);
     print_counts(s);
     print_absences(s);
+    if (*s->warning)
+        printf("\nfirst warning, in %s: %s\n", check_table[s->warned_in].name, discreet(s->warning, line));
     print_failures(s);
     if (s->interrupted)
         printf("\nThe run was interrupted.\n");

@@ -145,6 +145,7 @@ void report_write_json(const session *s)
     write_parts(&json, "libraries", &s->survey, true);
     write_settings(&json);
     write_counts(&json, s);
+    write_words(&json, "warning", s->warning);
     write_findings(&json, s, true);
     write_findings(&json, s, false);
     json_end_object(&json);

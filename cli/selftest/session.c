@@ -2,6 +2,7 @@
  * exchange their news on a communicator of CPUs, and so all decide alike. */
 #include "selftest/session.h"
 
+#include <math.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -13,6 +14,10 @@
 
 /* Ranks that are stuck after another's failure have this long to say something of their own. */
 #define GRACE_SECONDS 1.0
+
+/* Supervisors wait this long for each other, whatever TUTTI_TIMEOUT says, since rank 0 first starts every
+ * driver. */
+#define LEAST_MEETING_SECONDS 600
 
 typedef struct {
     rank_news news;
@@ -180,6 +185,22 @@ static result judge_together(supervisor *v, check_id check)
     return count_state(v, RANK_PASSED, RANK_PASSED) ? RESULT_PASSED : RESULT_ABSENT;
 }
 
+/* A call that had to go another way passes, but a bug report should know. */
+static void note_warning(const supervisor *v, check_id check)
+{
+    static const char mark[] = "tutti: warning: ";
+    session *s = v->session;
+
+    for (int rank = 0; rank < s->size && !*s->warning && !s->counts[check][RESULT_FAILED]; rank++) {
+        const char *line = strstr(v->all[rank].news.output, mark);
+        if (line) {
+            line += strlen(mark);
+            text_copy(s->warning, size_min(sizeof s->warning, strcspn(line, "\n") + 1), line);
+            s->warned_in = check;
+        }
+    }
+}
+
 static bool can_run(const supervisor *v, check_id check, int rank)
 {
     const session *s = v->session;
@@ -213,6 +234,7 @@ static void run_check(supervisor *v, check_id check)
     } else {
         judge_each(v, check);
     }
+    note_warning(v, check);
     for (int i = 0; i < v->crew.count; i++) {
         if (failed || v->crew.news[i].reply.state >= RANK_LET_DOWN)
             crew_dismiss(&v->crew, i);
@@ -296,10 +318,14 @@ static tutti_status place_ranks(supervisor *v)
 /* Supervisors that ran different checks would only confuse each other. */
 static tutti_status meet_supervisors(supervisor *v)
 {
-    const tutti_config config = {
-        .size = sizeof config, .device = "cpu", .name = "selftest", .algorithm = "auto"};
+    const tutti_config config = {.size = sizeof config,
+                                 .device = "cpu",
+                                 .name = "selftest",
+                                 .algorithm = "auto",
+                                 .timeout_seconds =
+                                     fmax(LEAST_MEETING_SECONDS, 2 * v->session->request->timeout)};
     session *s = v->session;
-    uint64_t digests[MAX_RANKS];
+    uint64_t digests[MAX_RANKS] = {0};
 
     TRY(tutti_init(&config, &v->supervisors));
     v->first = tutti_comm_rank(v->supervisors);

@@ -49,6 +49,8 @@ typedef struct {
     double seconds[CHECK_COUNT];
     finding *findings;
     size_t finding_count;
+    char warning[OUTPUT_BYTES]; /* the library's first in a check that passed, or empty */
+    check_id warned_in;
     bool interrupted;
     saved_error breakdown; /* of the self-test itself */
 } session;

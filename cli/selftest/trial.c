@@ -327,13 +327,12 @@ void trial_run_between(trial_spec spec, delay *d)
     begin(&t, spec);
     store(&t);
     write_inputs(&t);
-    const buffer *in = input_of(&t), *out = &t.output;
-    buffer early = buffer_reserve((buffer){"the inputs' source", MEMORY_PINNED, .bytes = in->bytes});
+    const buffer *in = &t.input, *out = &t.output;
+    buffer early =
+        buffer_open_with((buffer){"the inputs' source", MEMORY_PINNED, .bytes = in->bytes}, in->model);
     buffer junk = buffer_open((buffer){"what overwrites the input", .bytes = in->bytes});
     buffer late = buffer_open(
         (buffer){"the output, as the next copy read it,", MEMORY_PINNED, out->bytes, .dtype = out->dtype});
-    memcpy(early.model, in->model, in->bytes);
-    buffer_store(&early);
 
     if (d)
         delay_queue(d, spec.stream);

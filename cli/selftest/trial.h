@@ -47,8 +47,8 @@ void trial_finish(trial *t);
 /* All three. */
 void trial_run(trial_spec spec);
 
-/* On spec.stream, after a delay, unless that is null, and copies that bring the inputs, and before copies
- * that take the results and overwrite the inputs. */
+/* Not in place. On spec.stream, after a delay, unless that is null, and copies that bring the inputs, and
+ * before copies that take the results and overwrite the inputs. */
 void trial_run_between(trial_spec spec, delay *d);
 
 #endif

@@ -87,6 +87,7 @@ class Faults(Case):
     def test_a_library_that_calls_do_without_is_a_failure(self) -> None:
         report = with_fault("vendor_does_not_join", f"{PAIR} --only collectives.unequal,collectives.vendor")
         self.assert_found(report, "collectives.vendor", "there is no link between the cards")
+        self.assertIn("goes on without FCCL", report["warning"])
 
     def test_the_given_command_repeats_a_failure(self) -> None:
         for fault, flags in [

@@ -56,7 +56,7 @@ static tutti_status exchange(clique *c, transfer *list, int count)
 
 static tutti_status move_between(void *c, const tutti_plugin_transfer *list, size_t count)
 {
-    transfer own[2];
+    transfer own[2] = {0};
 
     for (size_t i = 0; i < count; i++)
         own[i] = (transfer){list[i].sends, list[i].peer, behind(list[i].memory), .bytes = list[i].bytes};
