@@ -1,4 +1,5 @@
 /* tutti_set_interrupt, in every kind of wait. Rank 1 is interrupted while rank 0 stays away. */
+#include "base/util.h"
 #include "support/job.h"
 
 enum { FLAG_INTERRUPTED, FLAG_ASKED, FLAG_LOCKED };
@@ -103,6 +104,10 @@ static void interrupt_a_call(job_rank *self)
         job_raise(FLAG_INTERRUPTED);
     } else {
         job_await(FLAG_INTERRUPTED);
+        /* From another host the news takes a moment, in which a barrier that rank 1 has reached would pass.
+         */
+        while (!tutti_comm_query(self->comm))
+            clock_sleep(1e-3);
         check_fails(tutti_barrier(self->comm, NULL), TUTTI_ERR_ABORTED, s->words);
         check_fails(tutti_comm_query(self->comm), TUTTI_ERR_ABORTED, "\"world\": rank 1 (");
     }
@@ -222,6 +227,10 @@ static void test_shared_memory(void **state)
 static void test_across_hosts(void **state)
 {
     (void)state;
+#ifdef __SANITIZE_THREAD__
+    /* It crashes in UCX's memory hooks, and can't see the loader's lock while UCX loads its modules. */
+    skip();
+#endif
     test_require_network();
     run_scenes((job){.size = 2, .hosts = "2"});
 }
