@@ -94,6 +94,24 @@ static bool probe_plugin_library(size_t index, component *found)
     return false;
 }
 
+/* These follow each kind of device's BLAS. */
+enum {
+    LIBRARY_NVRTC,
+    LIBRARY_HWLOC,
+    LIBRARY_NCCL,
+    LIBRARY_UCX,
+    LIBRARY_EXPAT,
+    LIBRARY_JANSSON,
+    LIBRARY_OF_PLUGINS
+};
+
+const char *library_user(size_t index)
+{
+    if (index < blas_count())
+        return index == TUTTI_DEVICE_CPU ? NULL : device_backend_name(index);
+    return index == blas_count() + LIBRARY_NVRTC || index == blas_count() + LIBRARY_NCCL ? "cuda" : NULL;
+}
+
 bool probe_library(size_t index, component *found)
 {
     if (index < blas_count()) {
@@ -101,26 +119,26 @@ bool probe_library(size_t index, component *found)
         tutti_status status = blas_check(index, &file);
         return record(found, blas_name(index), status, file);
     }
-    if (index == blas_count())
+    if (index == blas_count() + LIBRARY_NVRTC)
         return record(found, "nvrtc", cuda_compiler_check(), "present");
-    if (index == blas_count() + 1)
+    if (index == blas_count() + LIBRARY_HWLOC)
         return record(found, "hwloc", hwloc_check(), hwloc_library.file);
-    if (index == blas_count() + 2) {
+    if (index == blas_count() + LIBRARY_NCCL) {
         const char *version = "";
         tutti_status status = nccl_library.load(&nccl_library, &version);
         return record(found, "nccl", status, version);
     }
-    if (index == blas_count() + 3) {
+    if (index == blas_count() + LIBRARY_UCX) {
         const char *version = "";
         tutti_status status = net_check(&version);
         return record(found, "ucx", status, version);
     }
-    if (index == blas_count() + 4) {
+    if (index == blas_count() + LIBRARY_EXPAT) {
         const char *file = "";
         tutti_status status = msccl_available(&file);
         return record(found, "expat", status, file);
     }
-    if (index == blas_count() + 5)
+    if (index == blas_count() + LIBRARY_JANSSON)
         return record(found, "jansson", json_tree_check(), json_tree_library());
-    return probe_plugin_library(index - blas_count() - 6, found);
+    return probe_plugin_library(index - blas_count() - LIBRARY_OF_PLUGINS, found);
 }

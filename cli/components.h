@@ -20,6 +20,9 @@ typedef bool (*component_probe)(size_t index, component *found);
 bool probe_backend(size_t index, component *found);
 bool probe_library(size_t index, component *found);
 
+/* The kind of device that alone has a use for library `index`, or null. It loads nothing. */
+const char *library_user(size_t index);
+
 /* The whole machine as hwloc sees it, "Package:1 L3Cache:1(size=33554432) ...". False where hwloc is absent,
  * or the machine too uneven for that form. */
 bool hwloc_describe(char *layout, size_t capacity);

@@ -74,6 +74,15 @@ static bool is_named(const char *backend)
            (!strcmp(backend, "cuda") && starts_a_name("auto"));
 }
 
+static bool is_present(const char *backend)
+{
+    for (const part *p = self.survey->parts; p < self.survey->parts + self.survey->part_count; p++) {
+        if (!strcmp(p->name, backend))
+            return p->present;
+    }
+    return false;
+}
+
 /* Every device gets a rank, and the only one of its kind gets two, so that ranks of a kind meet too. */
 static void propose(size_t backend, text *devices)
 {
@@ -100,7 +109,11 @@ void check_setup_survey(void)
         propose(i, &devices);
     }
     step("loading the optional libraries");
-    for (size_t i = 0; probe_library(i, &found); i++) {
+    for (size_t i = 0;; i++) {
+        if (library_user(i) && !is_present(library_user(i)))
+            continue;
+        if (!probe_library(i, &found))
+            break;
         note(&found, true);
         step("loading the optional library after %s", found.name);
     }

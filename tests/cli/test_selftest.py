@@ -172,8 +172,8 @@ class Text(Case):
             r"tutti selftest FAILED on faulty: 6 passed, 1 failed, 2 absent, 0 not run, in .* s",
         ]:
             self.assertRegex(report, re.compile(f"^{line}.*$", re.MULTILINE))
-        for private in ["sesame", "secret-host", home, "pid ", f"({socket.gethostname()}"]:
-            self.assertNotIn(private, report)
+        for needless in ["cublas", "sesame", "secret-host", home, "pid ", f"({socket.gethostname()}"]:
+            self.assertNotIn(needless, report)
 
     def test_a_back_end_that_has_not_met_its_hardware_says_so(self) -> None:
         plugin = FAULTY.replace("cli/selftest/faulty.so", "sdk/neuware/plugin")
