@@ -197,9 +197,60 @@ static void fail_on_a_known_queue(job_rank *self)
     tutti_free(buffer);
 }
 
+/* The culprit queues a copy that fails in its turn. */
+static void queue_a_copy(const job_rank *self, void *to, const void *from, tutti_stream *stream)
+{
+    if (self->rank == CULPRIT)
+        sdk_plant(self->context == &mlu ? "cnrtMemcpyAsync_V2" : "aclrtMemcpyAsync", 1, ANY_CARD,
+                  FAULT_LATER);
+    check_ok(tutti_memcpy(to, from, COUNT, stream));
+}
+
+static void sum_after_a_failed_copy(job_rank *self)
+{
+    int32_t *buffer = card_buffer(self);
+    tutti_stream *stream;
+
+    check_ok(tutti_stream_create(tutti_comm_device(self->comm), &stream));
+    queue_a_copy(self, buffer, buffer + COUNT, stream);
+    tutti_status status = tutti_allreduce(buffer, buffer, COUNT, TUTTI_I32, TUTTI_SUM, self->comm, stream);
+    check_fails(status ? status : tutti_stream_wait(stream), TUTTI_ERR_DEVICE, "a planted fault");
+    tutti_stream_destroy(stream);
+    tutti_free(buffer);
+}
+
+static void publish_after_a_failed_copy(job_rank *self)
+{
+    tutti_device *device = tutti_comm_device(self->comm);
+    int32_t *buffer = card_buffer(self), on_host;
+    tutti_stream *stream;
+    tutti_dsm *dsm;
+    void *shared, *view;
+
+    check_ok(tutti_stream_create(device, &stream));
+    check_ok(tutti_dsm_create(self->comm, &dsm));
+    check_ok(tutti_dsm_alloc(dsm, (size_t)RANKS * COUNT, NULL, &shared));
+    check_ok(tutti_dsm_view_open(dsm, (char *)shared + self->rank * COUNT, COUNT, TUTTI_WRITE, device, stream,
+                                 &view));
+    check_ok(tutti_stream_wait(stream));
+    job_barrier();
+    queue_a_copy(self, view, buffer, stream);
+
+    /* Pageable memory makes a task, whose wait for the queue takes the failure from the SDK. */
+    check_ok(tutti_memcpy(&on_host, buffer, sizeof on_host, stream));
+    tutti_status status = tutti_dsm_view_close(dsm, view, stream);
+    check(status || tutti_dsm_barrier(dsm));
+    check(strstr(tutti_last_error(), "a planted fault"));
+    tutti_dsm_destroy(dsm);
+    tutti_stream_destroy(stream);
+    tutti_free(buffer);
+}
+
 static void test_a_failed_copy_reaches_no_peer(void **state)
 {
     job_run(vendor_job(*state, RANKS), fail_on_a_known_queue);
+    job_run(vendor_job(*state, RANKS), sum_after_a_failed_copy);
+    job_run(vendor_job(*state, RANKS), publish_after_a_failed_copy);
 }
 
 int main(int argc, char **argv)
