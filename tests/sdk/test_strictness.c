@@ -209,7 +209,8 @@ static void copy_wrongly(job_rank *self)
     check_refused(cnrtMemcpy(mlu, mlu + 8, 16, cnrtMemcpyDevToDev), cnrtErrorArgsInvalid);
     check_refused(cnrtMemcpy(mlu, ascend, BYTES, cnrtMemcpyDevToDev), cnrtErrorArgsInvalid);
     check_refused(cnrtFreeHost(mlu), cnrtErrorArgsInvalid);
-    check(cnrtGetLastError() == cnrtErrorArgsInvalid && cnrtGetLastError() == cnrtSuccess);
+    check(cnrtGetLastError() == cnrtErrorArgsInvalid);
+    check(cnrtGetLastError() == cnrtSuccess);
     check_refused(aclrtMemcpy(ascend, 8, host, 9, ACL_MEMCPY_HOST_TO_DEVICE), ACL_ERROR_INVALID_PARAM);
     check_refused(aclrtMemcpyAsync(ascend, 8, ascend + 65, 8, ACL_MEMCPY_DEVICE_TO_DEVICE, NULL),
                   ACL_ERROR_RT_ADDR_UNALIGNED);

@@ -135,8 +135,8 @@ typedef struct {
 
 static void sweep(const subject *of, sdk_fault fault, uint64_t *seed)
 {
-    long wanted = getenv("SWEEP") ? strtol(getenv("SWEEP"), NULL, 10) : JOB_SLOWDOWN == 1,
-         count = of->call->count;
+    const char *text = getenv("SWEEP");
+    long wanted = text ? strtol(text, NULL, 10) : JOB_SLOWDOWN == 1, count = of->call->count;
     scene s = {.vendor = of->vendor, .call = of->call->name, .nth = 1, .fault = fault};
 
     if (JOB_SLOWDOWN == 1)

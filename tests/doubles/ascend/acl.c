@@ -27,7 +27,7 @@ static aclError answer(sdk_verdict verdict)
 
 static aclError refuse(aclError error, const char *reason)
 {
-    sdk_refuse(SDK_INVALID, "%s", reason);
+    sdk_note_refusal("%s", reason);
     return error;
 }
 

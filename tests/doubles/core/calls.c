@@ -41,7 +41,7 @@ static void report(const char *format, va_list arguments)
     dprintf(STDERR_FILENO, "double: %s: %s\n", running.tally ? running.tally->name : "a card", text);
 }
 
-sdk_verdict sdk_refuse(sdk_verdict verdict, const char *format, ...)
+void sdk_note_refusal(const char *format, ...)
 {
     va_list arguments;
 
@@ -49,7 +49,6 @@ sdk_verdict sdk_refuse(sdk_verdict verdict, const char *format, ...)
     report(format, arguments);
     va_end(arguments);
     refusals++;
-    return verdict;
 }
 
 void sdk_misuse(const char *format, ...)

@@ -143,7 +143,7 @@ static void run_collective(launch *l)
     const sdk_clique *c = l->clique;
     size_t bytes = k->count * k->type.bytes, stride = k->kind == CALL_REDUCE_SCATTER ? bytes : 0;
     char *blocks = malloc((size_t)c->size * bytes);
-    uint64_t facts[] = {k->kind, k->type.dtype, k->op, (uint64_t)k->root};
+    uint64_t tag = hash_mix(hash_mix(k->kind, k->type.dtype), hash_mix(k->op, (uint64_t)k->root));
 
     if (!blocks)
         abort();
@@ -155,8 +155,7 @@ static void run_collective(launch *l)
             k->transfers[k->transfer_count++] =
                 (transfer){false, peer, blocks + (size_t)peer * bytes, bytes, 0};
     }
-    if (meeting_exchange(c->meeting, c->rank, k->transfers, k->transfer_count,
-                         hash_bytes(1, facts, sizeof facts), is_stopped, l)) {
+    if (meeting_exchange(c->meeting, c->rank, k->transfers, k->transfer_count, tag, is_stopped, l)) {
         if (k->kind == CALL_BROADCAST)
             memcpy(k->recv, blocks + (size_t)k->root * bytes, bytes);
         else if (k->kind == CALL_ALLGATHER)

@@ -43,12 +43,12 @@ typedef struct {
 enum { SDK_MOST_CALLS = 80 };
 
 long sdk_calls(const char *call);
-size_t sdk_tallies(sdk_tally tallies[SDK_MOST_CALLS]);
+size_t sdk_tallies(sdk_tally copy[SDK_MOST_CALLS]);
 
 /* Calls that got an error by their caller's fault since this was last asked. Asking excuses them. */
 long sdk_take_refusals(void);
 
 /* While they are held, queues start no work. */
-void sdk_hold_queues(bool held);
+void sdk_hold_queues(bool holds);
 
 #endif

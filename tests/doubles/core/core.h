@@ -37,8 +37,9 @@ bool sdk_fails(const char *call, int card);
 /* For a call that queues work: the fault that the work must have. */
 sdk_fault sdk_queued_fault(void);
 
-/* Reports the running call as the caller's mistake, and returns `verdict`. */
-sdk_verdict sdk_refuse(sdk_verdict verdict, const char *format, ...) __attribute__((format(printf, 2, 3)));
+/* Reports the running call as the caller's mistake, and has `verdict` as its value. */
+#define sdk_refuse(verdict, ...) (sdk_note_refusal(__VA_ARGS__), (sdk_verdict)(verdict))
+void sdk_note_refusal(const char *format, ...) __attribute__((format(printf, 1, 2)));
 _Noreturn void sdk_misuse(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
 typedef enum { THING_MEMORY, THING_PINNED, THING_CONTEXT, THING_QUEUE, THING_EVENT, THING_CLIQUE } sdk_kind;
