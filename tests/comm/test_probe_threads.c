@@ -50,7 +50,6 @@ static void test_a_send_is_seen_until_it_is_received(void **state)
 {
     (void)state;
     job_run((job){.size = 3}, find_each_send_once);
-    job_run((job){.size = 3, .hosts = "1+2"}, find_each_send_once);
 }
 
 static void outlive_the_sender(job_rank *self)
@@ -72,6 +71,17 @@ static void test_a_peer_that_has_gone_is_named_and_ends_nothing(void **state)
 {
     (void)state;
     job_run((job){.size = 2}, outlive_the_sender);
+}
+
+static void test_between_hosts(void **state)
+{
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    /* It crashes in UCX's memory hooks. */
+    skip();
+#endif
+    test_require_network();
+    job_run((job){.size = 3, .hosts = "1+2"}, find_each_send_once);
     job_run((job){.size = 2, .hosts = "2"}, outlive_the_sender);
 }
 
@@ -118,6 +128,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_send_is_seen_until_it_is_received),
         cmocka_unit_test(test_a_peer_that_has_gone_is_named_and_ends_nothing),
+        cmocka_unit_test(test_between_hosts),
         cmocka_unit_test(test_bad_arguments_are_refused),
         cmocka_unit_test(test_a_new_timeout_counts),
     };
