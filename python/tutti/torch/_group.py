@@ -2,6 +2,7 @@
 
 import os
 import sys
+import traceback
 from collections.abc import Callable, Sequence
 from datetime import timedelta
 from functools import partial
@@ -10,6 +11,7 @@ from typing import Any
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.autograd import profiler
 from torch.distributed import ReduceOp
 from torch.distributed.distributed_c10d import _world
 
@@ -19,7 +21,7 @@ from tutti.torch import _collectives as calls
 from tutti.torch._collectives import Call, Place, in_turn
 from tutti.torch._member import Member
 from tutti.torch._tensors import OPS, REAL_DTYPES, check_alike, check_memory, unwrapped
-from tutti.torch._work import Batch, Work
+from tutti.torch._work import Batch, Work, recorded
 
 NAME = "tutti"
 
@@ -41,8 +43,8 @@ def _only(tensors: list[Tensor]) -> Tensor:
     return tensors[0]
 
 
-def _flat(lists: Sequence[Tensors]) -> list[Tensor]:
-    return [unwrapped(tensor) for tensors in lists for tensor in tensors]
+def _flat(lists: Sequence[Tensors | Tensor]) -> list[Tensor]:
+    return [tensor for tensors in lists for tensor in _listed(tensors)]
 
 
 def _pairs(outputs: Sequence[Any], inputs: Tensors) -> list[tuple[Any, Tensor]]:
@@ -51,15 +53,17 @@ def _pairs(outputs: Sequence[Any], inputs: Tensors) -> list[tuple[Any, Tensor]]:
     return list(zip(outputs, inputs, strict=True))
 
 
-def _op(opts: Options) -> ReduceOp:
-    """A group's methods also take the operation, or the root, in place of the options."""
+def _op(opts: Options, named: Options = None) -> ReduceOp:
+    """A group's methods also take the operation, or the root, in place of the options or by name."""
+    if named is not None:
+        opts = named
     if isinstance(opts, ReduceOp.RedOpType):
         return ReduceOp(opts)
     return opts if isinstance(opts, ReduceOp) else getattr(opts, "reduceOp", _SUM)
 
 
-def _root(opts: Options) -> int:
-    return opts if isinstance(opts, int) else getattr(opts, "rootRank", 0)
+def _root(opts: Options, named: int = 0) -> int:
+    return opts if isinstance(opts, int) else getattr(opts, "rootRank", named)
 
 
 class Group(dist.ProcessGroup):
@@ -83,27 +87,33 @@ class Group(dist.ProcessGroup):
         prepare: Callable[[], Call],
     ) -> Work | None:
         later = getattr(opts, "asyncOp", True)
-        return self._noted(self._member.collective(name, results, inputs, later, prepare))
+        with recorded(name):
+            return self._noted(self._member.collective(name, results, inputs, later, prepare))
 
     def _noted(self, work: Work | None) -> Work | None:
         if self._batch is not None and work is not None:
             self._batch.append(work)
         return work
 
-    def allreduce(self, tensors: Tensors | Tensor, opts: Options = None) -> Work | None:
+    def allreduce(self, tensors: Tensors | Tensor, opts: Options = None, op: Options = None) -> Work | None:
         # The general way costs several times what a short call itself does.
         if type(tensors) is list and len(tensors) == 1 and not getattr(opts, "asyncOp", True):
             tensor = tensors[0]
             if type(tensor) is Tensor and tensor.layout is torch.strided and tensor.is_contiguous():
-                dtype, op = REAL_DTYPES.get(tensor.dtype), OPS.get(hash(opts.reduceOp))
+                dtype, code = REAL_DTYPES.get(tensor.dtype), OPS.get(hash(opts.reduceOp))
                 address = tensor.data_ptr()
-                if address and dtype and op is not None and not tensor.is_neg():
-                    call = partial(_native.allreduce, address, address, tensor.numel(), dtype, op)
+                if (
+                    address
+                    and dtype
+                    and code is not None
+                    and not (tensor.is_neg() or profiler._is_profiler_enabled)
+                ):
+                    call = partial(_native.allreduce, address, address, tensor.numel(), dtype, code)
                     if self._member.ran_at_once("allreduce", tensor, call):
                         return None
         own = _listed(tensors)
         return self._call(
-            "allreduce", own, [], opts, lambda: calls.allreduce(self._at, _only(own), _op(opts))
+            "allreduce", own, [], opts, lambda: calls.allreduce(self._at, _only(own), _op(opts, op))
         )
 
     def allreduce_coalesced(self, tensors: Tensors, opts: Options = None) -> Work | None:
@@ -114,16 +124,20 @@ class Group(dist.ProcessGroup):
 
         return self._call("allreduce", own, [], opts, prepare)
 
-    def reduce(self, tensors: Tensors | Tensor, opts: Options = None) -> Work | None:
+    def reduce(
+        self, tensors: Tensors | Tensor, opts: Options = None, op: Options = None, *, root: int = 0
+    ) -> Work | None:
         own = _listed(tensors)
-        return self._call(
-            "reduce", own, [], opts, lambda: calls.reduce(self._at, _only(own), _op(opts), _root(opts))
-        )
 
-    def broadcast(self, tensors: Tensors | Tensor, opts: Options = None) -> Work | None:
+        def prepare() -> Call:
+            return calls.reduce(self._at, _only(own), _op(opts, op), _root(opts, root))
+
+        return self._call("reduce", own, [], opts, prepare)
+
+    def broadcast(self, tensors: Tensors | Tensor, opts: Options = None, *, root: int = 0) -> Work | None:
         own = _listed(tensors)
         return self._call(
-            "broadcast", own, [], opts, lambda: calls.broadcast(self._at, _only(own), _root(opts))
+            "broadcast", own, [], opts, lambda: calls.broadcast(self._at, _only(own), _root(opts, root))
         )
 
     def allgather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Options = None) -> Work | None:
@@ -161,12 +175,12 @@ class Group(dist.ProcessGroup):
         return self.all_gather_single_coalesced([output], [given], opts)
 
     def reduce_scatter(
-        self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None
+        self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None, op: Options = None
     ) -> Work | None:
         own, blocks = _listed(outputs), _flat(inputs)
 
         def prepare() -> Call:
-            return calls.reduce_scatter(self._at, _only(own), blocks, _op(opts))
+            return calls.reduce_scatter(self._at, _only(own), blocks, _op(opts, op))
 
         return self._call("reduce_scatter", own, blocks, opts, prepare)
 
@@ -184,10 +198,12 @@ class Group(dist.ProcessGroup):
     def reduce_scatter_single(self, output: Tensor, given: Tensor, opts: Options = None) -> Work | None:
         return self.reduce_scatter_single_coalesced([output], [given], opts)
 
-    def gather(self, outputs: Sequence[Tensors], inputs: Tensors, opts: Options = None) -> Work | None:
+    def gather(
+        self, outputs: Sequence[Tensors], inputs: Tensors, opts: Options = None, *, root: int = 0
+    ) -> Work | None:
         blocks, own = _flat(outputs), _listed(inputs)
         return self._call(
-            "gather", blocks, own, opts, lambda: calls.gather(self._at, blocks, _only(own), _root(opts))
+            "gather", blocks, own, opts, lambda: calls.gather(self._at, blocks, _only(own), _root(opts, root))
         )
 
     def gather_single(self, output: Tensor, given: Tensor, opts: Options = None) -> Work | None:
@@ -196,10 +212,16 @@ class Group(dist.ProcessGroup):
             "gather", [whole], [own], opts, lambda: calls.gather_single(self._at, whole, own, _root(opts))
         )
 
-    def scatter(self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None) -> Work | None:
+    def scatter(
+        self, outputs: Tensors, inputs: Sequence[Tensors], opts: Options = None, *, root: int = 0
+    ) -> Work | None:
         own, blocks = _listed(outputs), _flat(inputs)
         return self._call(
-            "scatter", own, blocks, opts, lambda: calls.scatter(self._at, _only(own), blocks, _root(opts))
+            "scatter",
+            own,
+            blocks,
+            opts,
+            lambda: calls.scatter(self._at, _only(own), blocks, _root(opts, root)),
         )
 
     def alltoall(self, outputs: Tensors, inputs: Tensors, opts: Options = None) -> Work | None:
@@ -232,7 +254,8 @@ class Group(dist.ProcessGroup):
     def barrier(self, opts: Options = None, timeout: timedelta | None = None) -> Work | None:
         limit = timeout or getattr(opts, "timeout", opts)
         seconds = limit.total_seconds() if limit else 0
-        return self._noted(self._member.barrier(getattr(opts, "asyncOp", True), max(seconds, 0)))
+        with recorded("barrier"):
+            return self._noted(self._member.barrier(getattr(opts, "asyncOp", True), max(seconds, 0)))
 
     def monitored_barrier(self, timeout: timedelta | None = None, wait_all_ranks: bool = False) -> None:
         """Every barrier names all the ranks that are late."""
@@ -275,7 +298,12 @@ class Group(dist.ProcessGroup):
         self._member.abort()
 
     def shutdown(self) -> None:
-        self._member.close(sys.exception() is not None)
+        """A signal's handler or a callback may be inside one of our calls. The program's end closes then."""
+        callers = traceback.walk_stack(sys._getframe(1))
+        if any(frame.f_globals.get("__package__") == __package__ for frame, _ in callers):
+            return
+        error = sys.exception()
+        self._member.close(bool(error.code) if isinstance(error, SystemExit) else error is not None)
 
     def getBackendName(self) -> str:
         return NAME
@@ -315,9 +343,21 @@ def _title(ranks: Sequence[int]) -> str:
     return f"ranks {','.join(map(str, ranks[:_MOST_RANKS_NAMED]))}{more}"
 
 
+def _timeout_setting() -> float:
+    """The library reads the setting, and refuses a bad one."""
+    alone = _native.init_with_id(0, 1, _native.id_create(), "cpu", None, None, 0)
+    try:
+        return _native.comm_timeout(alone)
+    finally:
+        _native.comm_destroy(alone)
+
+
 def create_group(options: Options, backend_options: object) -> Group:
     """TUTTI_TIMEOUT counts unless the program has chosen a timeout."""
-    usual = options.timeout == dist.constants.default_pg_timeout
-    timeout = 0 if usual and os.environ.get("TUTTI_TIMEOUT") else options.timeout.total_seconds()
+    timeout = options.timeout.total_seconds()
+    if not timeout or (
+        options.timeout == dist.constants.default_pg_timeout and os.environ.get("TUTTI_TIMEOUT")
+    ):
+        timeout = _timeout_setting()
     at = Place(options.group_rank, options.group_size)
     return Group(options.store, at, _title(options.global_ranks_in_group), timeout)

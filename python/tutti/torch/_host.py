@@ -1,6 +1,9 @@
 """A group's communicator for CPU tensors, on which its ranks also agree on everything else."""
 
-from collections.abc import Callable
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 import torch
 import torch.distributed as dist
@@ -14,8 +17,47 @@ from tutti.torch._work import Lane, Work
 
 ID_BYTES = 128
 SHORT_ELEMENTS = 65536
+SHORTEST_NAP, LONGEST_NAP = 200e-6, 0.05
 
-_ID_KEY = "tutti-id"
+# A store outlives groups and restarted workers, so the id in it may be a dead rank 0's. Each other rank
+# therefore draws a number, and reads the id once a living rank 0 has called that number.
+_ID, _DRAWN, _CALLED = "tutti-id", "tutti-drawn", "tutti-called"
+
+
+def _nap(since: float) -> float:
+    return min(SHORTEST_NAP + (time.monotonic() - since) / 8, LONGEST_NAP)
+
+
+@contextmanager
+def _offered_id(store: dist.Store) -> Iterator[bytes]:
+    key, since, over = _native.id_create(), time.monotonic(), threading.Event()
+    store.set(_ID, key)  # type: ignore[arg-type]
+
+    def call_numbers() -> None:
+        # The ranks that ask meet a broken store too, and report it.
+        with suppress(RuntimeError):
+            called = store.add(_CALLED, 0)
+            while True:
+                called = store.add(_CALLED, store.add(_DRAWN, 0) - called)
+                if over.wait(_nap(since)):
+                    return
+
+    caller = threading.Thread(target=call_numbers, name="tutti id", daemon=True)
+    caller.start()
+    try:
+        yield key
+    finally:
+        over.set()
+        caller.join()
+
+
+def _fetch_id(store: dist.Store, name: str, timeout: float) -> bytes:
+    number, since = store.add(_DRAWN, 1), time.monotonic()
+    while store.add(_CALLED, 0) < number:
+        if time.monotonic() - since > timeout:
+            raise PeerTimeoutError(f'creating "{name}": after {timeout:g} s, rank 0 has not come')
+        time.sleep(_nap(since))
+    return store.get(_ID)
 
 
 class Host:
@@ -23,22 +65,15 @@ class Host:
         self.at = at
         self.name = name
         self.lane = Lane(f"tutti {name}")
-        if at.rank == 0:
-            key = _native.id_create()
-            store.set(_ID_KEY, key)  # type: ignore[arg-type]
-        else:
-            try:
-                key = store.get(_ID_KEY)
-            except dist.DistStoreError as error:
-                raise PeerTimeoutError(f'creating "{name}": rank 0 has not come ({error})') from error
-        try:
+        self.timeout = timeout
+        with nullcontext(_fetch_id(store, name, timeout)) if at.rank else _offered_id(store) as key:
             self.comm = _native.init_with_id(at.rank, at.size, key, "cpu", name, None, timeout)
-        finally:
-            # A store outlives its groups, and a later one may have the same name.
-            if at.rank == 0:
-                store.delete_key(_ID_KEY)
-        self.timeout = _native.comm_timeout(self.comm)
-        _native.barrier(self.comm, 0)
+        # No rank draws for a later group of this name while rank 0 still calls for this one.
+        try:
+            _native.barrier(self.comm, 0)
+        except BaseException:
+            _native.comm_destroy(self.comm)
+            raise
 
     def run(self, call: Call) -> None:
         lane = self.lane

@@ -3,7 +3,6 @@
 import atexit
 import os
 import sys
-import weakref
 from collections.abc import Callable
 from contextlib import ExitStack, nullcontext, suppress
 
@@ -20,7 +19,7 @@ from tutti.torch._messages import Messages
 from tutti.torch._tensors import check_memory
 from tutti.torch._work import Work
 
-_members: "weakref.WeakSet[Member]" = weakref.WeakSet()
+_members: "set[Member]" = set()  # that are open
 
 
 class Member:
@@ -49,7 +48,7 @@ class Member:
         later: bool,
         prepare: Callable[[], Call],
     ) -> Work | None:
-        """`name` is the library's. With `later` it returns a work; else the call is done, or on the stream."""
+        """`name` is the library's. With `later` it returns a work; else the call is done or queued."""
         self.check_open()
         tensors = results + inputs
         try:
@@ -149,11 +148,12 @@ class Member:
         if not self.host.comm or self._pid != os.getpid():
             return
         card = self.card
-        busy = self.host.lane.queue or self.messages.is_sending() or (card and card.is_busy())
+        busy = self.host.lane.is_busy() or self.messages.is_sending() or (card and card.is_busy())
         if in_trouble and busy:
             self.abort()
         # Neither a refusal's echo nor a second failure should hide the exception that the program has had.
         with suppress(Error) if in_trouble or self._has_refused else nullcontext(), ExitStack() as closing:
+            closing.callback(_members.discard, self)
             closing.callback(self.host.close)
             if card:
                 closing.callback(card.close)
@@ -163,7 +163,7 @@ class Member:
                 self.messages.flush()
                 if card:
                     card.flush()
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, SystemExit):
                 self.abort()
                 raise
 

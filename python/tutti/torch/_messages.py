@@ -259,10 +259,9 @@ class Messages:
             self.abort()
             if work is None:
                 raise
-            work.finish(
-                error if isinstance(error, Exception) else AbortedError(f"{work.what} was interrupted")
-            )
+            work.finish(error)
             if not isinstance(error, Exception):
+                work.tell_followers()
                 raise
             return work
         work = work or self._claim_or_keep(message)
@@ -295,10 +294,10 @@ class Messages:
             work.tell_followers()
         return True
 
-    def _look_round(self) -> bool:
+    def _look_round(self, everywhere: bool = False) -> bool:
         """Returns whether a message came."""
         at = self.host.at
-        sources = {work.source for work in list(self._posted)}
+        sources: set[int | None] = {None} if everywhere else {work.source for work in list(self._posted)}
         peers = [peer for peer in range(at.size) if peer != at.rank and (peer in sources or None in sources)]
         came, losses = False, {}
         for peer in peers:
@@ -320,10 +319,12 @@ class Messages:
             self._give_up(error, lambda each: each is work)
 
     def attend(self, work: Receive) -> None:
+        """Only the main thread blocks in the library, where the group's end could not release another."""
         since, nap = time.monotonic(), SHORTEST_NAP
+        blocks = threading.current_thread() is threading.main_thread()
         while not work.done:
             peer = work.source
-            if peer is None or peer == self.host.at.rank:
+            if peer is None or peer == self.host.at.rank or not blocks:
                 came = self._look_round()
             else:
                 try:
@@ -354,8 +355,12 @@ class Messages:
                 self._expire(work, work.since)
 
     def flush(self) -> None:
-        for lane in list(self._lanes.values()):
-            lane.drain()
+        """Meanwhile takes whatever comes, since the peers may be waiting here for their own sends."""
+        nap = SHORTEST_NAP
+        while self.is_sending():
+            time.sleep(nap)
+            nap = min(2 * nap, LONGEST_NAP)
+            self._look_round(everywhere=True)
         while self._look_round():
             pass
 

@@ -3,22 +3,46 @@
 import threading
 from collections import deque
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from datetime import timedelta
+from functools import partial
 from queue import Empty, SimpleQueue
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
+from torch.autograd import profiler
 
-from tutti._errors import AbortedError, PeerTimeoutError
+from tutti._errors import AbortedError, ArgumentError, PeerTimeoutError
 
 Future: TypeAlias = torch.futures.Future[list[Tensor]]
 
 DOZE_SECONDS = 1e-3
 
-_this_thread = threading.local()
+
+class _Thread(threading.local):
+    depth = 0  # of followers
+    in_hook = False
+
+
+_this_thread = _Thread()
+_UNRECORDED = nullcontext()
+
+
+def recorded(name: str) -> AbstractContextManager[Any]:
+    """For PyTorch's profiler."""
+    return profiler.record_function(f"tutti:{name}") if profiler._is_profiler_enabled else _UNRECORDED
+
+
+def run_hook(hook: Callable[..., Any], *arguments: Any) -> Any:
+    """A DDP hook's callbacks may make collectives, which would race with the next bucket's. So the
+    futures that it asks for are completed in a turn of their own, and every rank has the same order."""
+    usual, _this_thread.in_hook = _this_thread.in_hook, True
+    try:
+        return hook(*arguments)
+    finally:
+        _this_thread.in_hook = usual
 
 
 class Work(dist.Work):
@@ -38,7 +62,8 @@ class Work(dist.Work):
         self._latch.acquire()
 
     def finish(self, error: BaseException | None = None) -> None:
-        self.error = error
+        interrupted = error is not None and not isinstance(error, Exception)
+        self.error = AbortedError(f"{self.what} was interrupted") if interrupted else error
         self.done = True
         self._latch.release()
 
@@ -55,7 +80,7 @@ class Work(dist.Work):
                 follower = self._followers.popleft()
             except IndexError:
                 return
-            _this_thread.depth = getattr(_this_thread, "depth", 0) + 1
+            _this_thread.depth += 1
             try:
                 follower()
             finally:
@@ -72,6 +97,14 @@ class Work(dist.Work):
         if self.lane:
             self.lane.work_until(self)
         self.linger()
+
+    def see_through(self) -> None:
+        """Attends, and aborts the group if that is interrupted."""
+        try:
+            self.attend()
+        except (KeyboardInterrupt, SystemExit):
+            self._abort()
+            raise
 
     def conclude(self, seconds: float) -> None:
         """For a work that is done, what is left to a wait. `seconds` is 0 for no limit."""
@@ -93,11 +126,12 @@ class Work(dist.Work):
             if seconds > 0 and not self.linger(seconds):
                 raise self.late(seconds)
             if not self.done:
-                self.attend()
+                with recorded("wait"):
+                    self.attend()
             if self.error:
                 raise self.error
             self.conclude(seconds)
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, SystemExit):
             self._abort()
             raise
         return True
@@ -125,8 +159,8 @@ class Work(dist.Work):
         if self.future is not None:
             return self.future
         # A callback that waits for this future would stop the very thread that is to complete it.
-        if getattr(_this_thread, "depth", 0) and not self.done:
-            self.attend()
+        if _this_thread.depth and not self.done:
+            self.see_through()
         inner = self.blank_future()
         # PyTorch's C++ sees a failure only in a future whose callback has raised it.
         self.future = inner if self.done and not self.error else inner.then(Future.value)
@@ -137,8 +171,12 @@ class Work(dist.Work):
             else:
                 self.fulfil(inner)
 
-        self.follow(settle)
-        if self.lane and not self.done:
+        if not self.lane or self.done:
+            self.follow(settle)
+        elif _this_thread.in_hook:
+            self.lane.submit(Work(self.what, [], self._abort), partial(self.follow, settle))
+        else:
+            self.follow(settle)
             self.lane.ring()
         return self.future
 
@@ -157,17 +195,39 @@ class Batch(Work):
     def is_completed(self) -> bool:
         return all(work.is_completed() for work in self._works)
 
+    def is_success(self) -> bool:
+        return all(work.is_success() for work in self._works)
+
+    def exception(self) -> BaseException | None:
+        return next((work.error for work in self._works if work.error), None)
+
     def get_future(self) -> Future:
         everything = torch.futures.collect_all([work.get_future() for work in self._works])
         return everything.then(lambda done: [tensor for part in done.value() for tensor in part.wait()])
 
 
+def _failure_of(task: Callable[[], None]) -> BaseException | None:
+    try:
+        task()
+    except BaseException as error:
+        return error
+    return None
+
+
+def _pass_on_interruption(failure: BaseException | None) -> None:
+    if failure is not None and not isinstance(failure, Exception):
+        raise failure
+
+
 class Lane:
-    """Runs tasks in order, on a thread that starts with the first, or on one that waits for them."""
+    """Runs tasks in order, on a thread that starts with the first, or on one that waits for them.
+
+    A thread that has the turn may come again, in a callback or a signal's handler. That task runs at once.
+    """
 
     def __init__(self, name: str) -> None:
         self.queue: deque[tuple[Work, Callable[[], None]]] = deque()  # with the one that is running
-        self.turn = threading.Lock()
+        self.turn = threading.RLock()
         self._name = name
         self._bell: SimpleQueue[bool] = SimpleQueue()
         self._thread: threading.Thread | None = None
@@ -176,6 +236,11 @@ class Lane:
 
     def submit(self, work: Work, task: Callable[[], None], short: bool = False) -> None:
         """Waking the thread costs ten times a `short` task, which its caller is likely to wait for next."""
+        if self._has_turn():
+            failure = _failure_of(task)
+            work.finish(failure)
+            _pass_on_interruption(failure)
+            return
         if self._thread is None:
             self._start()
         work.lane = self
@@ -187,8 +252,18 @@ class Lane:
     def ring(self) -> None:
         self._bell.put(True)
 
+    def is_busy(self) -> bool:
+        if self.queue or not self.turn.acquire(False):
+            return True
+        self.turn.release()
+        return False
+
     def work_until(self, wanted: Work) -> None:
         """Never waits for the turn, since its holder may go on to a later task that needs this thread."""
+        if self._has_turn() and not wanted.done:
+            raise ArgumentError(
+                f"a callback or a signal's handler can't wait for {wanted.what}, which is behind it"
+            )
         while not wanted.done and self._step(wanted):
             pass
 
@@ -198,7 +273,8 @@ class Lane:
             last, _ = self.queue[-1]
         except IndexError:
             return
-        last.attend()
+        if not self._has_turn():
+            last.see_through()
 
     def close(self) -> None:
         self.drain()
@@ -207,6 +283,9 @@ class Lane:
             self._bell.put(False)
             if thread is not threading.current_thread():
                 thread.join()
+
+    def _has_turn(self) -> bool:
+        return self.turn._is_owned()  # type: ignore[attr-defined]
 
     def _start(self) -> None:
         with self._starting:
@@ -231,17 +310,11 @@ class Lane:
             if not self.queue or (wanted is not None and wanted.done):
                 return False
             work, task = self.queue[0]
-            failure = None
-            try:
-                task()
-            except BaseException as error:
-                failure = error
+            failure = _failure_of(task)
             self.queue.popleft()
-            interrupted = failure is not None and not isinstance(failure, Exception)
-            work.finish(AbortedError(f"{work.what} was interrupted") if interrupted else failure)
+            work.finish(failure)
         finally:
             self.turn.release()
         work.tell_followers()
-        if interrupted and failure:
-            raise failure
+        _pass_on_interruption(failure)
         return True

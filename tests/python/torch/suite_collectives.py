@@ -281,6 +281,27 @@ def case_groups(rank, size):
         group.allreduce([tensor])
 
 
+def case_a_groups_own_methods(rank, size):
+    group, last = dist.group.WORLD, size - 1
+    inputs = [values(other, 2, 3) for other in range(size)]
+    largest, own = torch.stack(inputs).amax(0), inputs[rank]
+    same(group.allreduce(own.clone(), op=ReduceOp.MAX).result(), [largest])
+    same(group.reduce(own.clone(), last, ReduceOp.MAX).result(), [largest if rank == last else own])
+    same(group.broadcast(own.clone(), root=last).result(), [inputs[last]])
+    same(group.allgather([blank(2, 3) for _ in inputs], own).result(), inputs)
+    wanted = inputs * (rank == last)
+    same(group.gather([blank(2, 3) for _ in wanted], own, root=last).result(), wanted)
+    same(group.scatter(blank(2, 3), wanted, last).result(), [own])
+    same(group.reduce_scatter(blank(2, 3), [own] * size, op=ReduceOp.MAX).result(), [largest])
+
+
+def case_the_profiler_sees_calls(rank, size):
+    with torch.autograd.profiler.profile() as profile:
+        dist.all_reduce(blank(3))
+        dist.barrier()
+    assert {"tutti:allreduce", "tutti:barrier"} <= {event.name for event in profile.function_events}
+
+
 def case_functional_collectives_and_meshes(rank, size):
     inputs = [values(other, 2 * size, 3) for other in range(size)]
     world = dist.group.WORLD

@@ -2,10 +2,12 @@
 
 import os
 import signal
+import sys
 import threading
 import time
 import unittest
 from datetime import timedelta
+from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -166,6 +168,76 @@ class Failures(unittest.TestCase):
             with raises(tutti.AbortedError, "rank 0"):
                 dist.barrier(groups[3])
             release()
+
+        run(2, body)
+
+    def test_a_signals_handler_may_end_the_program(self):
+        def leave(*_):
+            dist.destroy_process_group()
+            sys.exit(0)
+
+        def body(wait, rank, size):
+            warm_up()
+            if rank == 1:
+                with raises(tutti.AbortedError, "rank 0"):
+                    dist.recv(blank(9), 0)
+                return
+            signal.signal(signal.SIGALRM, leave)
+            with raises(SystemExit):
+                signal.setitimer(signal.ITIMER_REAL, 0.3)
+                wait()
+
+        def behind_another():
+            dist.all_reduce(blank(9), async_op=True)
+            time.sleep(0.05)
+            dist.barrier()
+
+        for wait in (dist.barrier, behind_another, lambda: dist.recv(blank(9), 1)):
+            run(2, partial(body, wait))
+
+    def test_a_successful_exit_finishes_the_calls_under_way(self):
+        def body(rank, size):
+            tensor = values(rank, 1 << 22)
+            if rank == 1:
+                time.sleep(0.2)
+                dist.recv(tensor, 0)
+                return same(tensor, values(0, 1 << 22))
+            with raises(SystemExit):
+                try:
+                    dist.isend(tensor, 1)
+                    sys.exit(0)
+                finally:
+                    dist.destroy_process_group()
+            return None
+
+        run(2, body)
+
+    def test_workers_restart_after_a_death_in_initialisation(self):
+        """torchrun keeps its store for the next attempt."""
+
+        def body(rank, size):
+            store = dist.PrefixStore("attempts", dist.group.WORLD.get_group_store())
+            dist.destroy_process_group()
+            if rank == 0:
+                child = os.fork()
+                if child == 0:
+                    threading.Timer(0.3, die).start()
+                    dist.init_process_group("tutti", store=store, rank=0, world_size=2)
+                os.waitpid(child, 0)
+                store.set("dead", "")
+                time.sleep(0.3)
+            store.wait(["dead"])
+            dist.init_process_group("tutti", None, timedelta(seconds=20), 2, rank, store)
+            warm_up()
+
+        run(2, body)
+
+    def test_a_rank_that_never_comes(self):
+        def body(rank, size):
+            dist.destroy_process_group()
+            os.environ["TUTTI_TIMEOUT"] = "0.3"
+            with raises(tutti.PeerTimeoutError, f"rank {1 - rank}"):
+                dist.init_process_group("tutti", store=dist.HashStore(), rank=rank, world_size=2)
 
         run(2, body)
 

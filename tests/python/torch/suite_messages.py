@@ -1,5 +1,7 @@
 """Sends and receives: order, tags, any source, and batches."""
 
+import threading
+import time
 import unittest
 
 import torch
@@ -136,6 +138,42 @@ def case_a_recv_that_nothing_meets_is_given_up(rank, size):
     with raises((tutti.AbortedError, tutti.PeerLostError), "destroyed"):
         work.wait()
     dist.barrier()
+
+
+def case_a_threads_recv_is_given_up_too(rank, size):
+    group, errors = dist.new_group(), []
+
+    def listen():
+        with raises((tutti.AbortedError, tutti.PeerLostError), "destroyed"):
+            dist.recv(blank(3), (rank + 1) % size, group)
+        errors.append(rank)
+
+    listener = threading.Thread(target=listen)
+    listener.start()
+    while not group._member.messages._posted:
+        time.sleep(0.01)
+    dist.barrier()
+    dist.destroy_process_group(group)
+    listener.join()
+    assert errors
+
+
+def case_sends_that_nothing_meets_let_a_group_end(rank, size):
+    group = dist.new_group()
+    work = dist.isend(values(rank, LONG), (rank + 1) % size, group)
+    dist.destroy_process_group(group)
+    assert work.is_completed() and not isinstance(work.exception(), tutti.PeerTimeoutError)
+
+
+def case_the_batch_of_a_compiled_graph(rank, size):
+    operators = torch.ops._c10d_functional
+    if not hasattr(operators, "batch_p2p_ops"):
+        return
+    peers = [(rank + 1) % size, (rank - 1) % size]
+    for group in (dist.group.WORLD, *[dist.new_group(backend="gloo")] * (DEVICE == "cpu")):
+        tensors = [values(rank, 5), blank(5)]
+        results = operators.batch_p2p_ops(["isend", "irecv"], peers, [0, 0], tensors, group.group_name)
+        same([operators.wait_tensor(result) for result in results][1], values(peers[1], 5))
 
 
 class Messages(unittest.TestCase):

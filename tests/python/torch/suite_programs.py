@@ -61,6 +61,29 @@ def use_ddps_options(rank, size):
             same(parameter.detach(), first)
 
 
+def use_hooks_on_many_buckets(rank, size):
+    """PowerSGD makes its later collectives in callbacks, while the next buckets' first ones are made."""
+
+    def replica():
+        torch.manual_seed(4)
+        layers = nn.Sequential(*[nn.Linear(32, 32) for _ in range(6)]).to(DEVICE)
+        return DistributedDataParallel(layers, bucket_cap_mb=0.004)
+
+    plain, halved, low_rank = replica(), replica(), replica()
+    halved._register_builtin_comm_hook(dist.BuiltinCommHookType.FP16_COMPRESS)
+    state = powerSGD_hook.PowerSGDState(None, 2, start_powerSGD_iter=2)
+    low_rank.register_comm_hook(state, powerSGD_hook.powerSGD_hook)
+    for model in (plain, halved, *[low_rank] * 10):
+        model.zero_grad()
+        model(values(rank, 16, 32)).square().mean().backward()
+    torch.testing.assert_close(gradients(halved), gradients(plain), rtol=2e-3, atol=1e-4)
+    assert len(state.p_memory_dict) > 3
+    for gradient in gradients(low_rank):
+        first = gradient.clone()
+        dist.broadcast(first, 0)
+        same(gradient, first)
+
+
 def run_a_pipeline(rank, size):
     whole, batch = small_model()[1:], values(0, 8, 16)
     for part in batch.chunk(4):
@@ -104,7 +127,10 @@ class Programs(unittest.TestCase):
             run(size, follow_gloo_and_one_process)
 
     def test_pytorchs_own_users(self):
-        run(2, use_ddps_options, run_a_pipeline, save_and_load, start_again)
+        run(2, use_ddps_options, use_hooks_on_many_buckets, run_a_pipeline, save_and_load, start_again)
+
+    def test_hooks_between_hosts(self):
+        run(2, use_hooks_on_many_buckets, TUTTI_EMULATE_HOSTS="2")
 
 
 class Launchers(unittest.TestCase):
