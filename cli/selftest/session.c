@@ -88,14 +88,14 @@ static tutti_status attend(supervisor *v, bool together)
     for (double failed_at = 0;;) {
         if (is_listening(&v->crew))
             crew_listen(&v->crew);
-        TRY(exchange_news(v, failed_at && clock_now() - failed_at > GRACE_SECONDS));
+        TRY(exchange_news(v, failed_at > 0 && clock_now() - failed_at > GRACE_SECONDS));
         bool gathered = count_state(v, RANK_GATHERING, RANK_GATHERING) == size;
         if (v->session->interrupted || v->all[0].grace_is_over ||
             (!gathered && !count_state(v, RANK_RUNNING, RANK_RUNNING)))
             return TUTTI_OK;
         for (int i = 0; gathered && i < v->crew.count * size; i++)
             crew_pass(&v->crew, i / size, &v->all[i % size].news.reply, i % size == size - 1);
-        if (together && !failed_at && count_state(v, RANK_FAILED, RANK_MISNAMED))
+        if (together && failed_at == 0 && count_state(v, RANK_FAILED, RANK_MISNAMED))
             failed_at = clock_now();
     }
 }
