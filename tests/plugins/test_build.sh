@@ -32,7 +32,7 @@ neuware="$work/the sdks/neuware" ascend="$work/the sdks/ascend"
 
 echo "an installation holds no double, nor a plug-in that was built against one"
 cmake --install "$build" --prefix first >/dev/null
-! grep -rlE 'libsdk_core|tests/sdk' first || fail "these files know the doubles"
+! grep -rlE 'libsdk_core|tests/sdk|DOUBLE_(CN|H?[AC]CL)' first || fail "these files know the doubles"
 
 echo "the plug-ins alone, added to an installation that is then moved"
 NEUWARE_HOME=$neuware ASCEND_HOME_PATH=$ascend cmake -S "$root/plugins" -B alone >/dev/null
