@@ -2,16 +2,20 @@
 
 from collections.abc import Callable
 from functools import partial, wraps
+from inspect import isfunction
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torch import Tensor
 from torch._C._distributed_c10d import _register_work, _resolve_process_group
+from torch._C._dynamo import eval_frame
 from torch.nn.parallel import DistributedDataParallel
 
+from tutti.torch._card import CardWork
 from tutti.torch._group import Group
-from tutti.torch._work import run_hook
+from tutti.torch._messages import Receive
+from tutti.torch._work import Batch, Work, run_hook
 
 _functional = torch.ops._c10d_functional
 
@@ -72,7 +76,19 @@ def _with_python_compression(usual: Callable[..., None]) -> Callable[..., None]:
     return register
 
 
+def _hide_from_compiler(function: Any) -> None:
+    """At a graph break torch.compile would go on to trace our code. Unlike torch.compiler.disable, these
+    marks cost a call nothing, and need no import of the compiler."""
+    skip = eval_frame._FrameAction.SKIP
+    eval_frame.set_code_exec_strategy(function.__code__, eval_frame._FrameExecStrategy(skip, skip))
+    function._torchdynamo_disable = True
+
+
 def install() -> None:
+    for kind in (Group, Work, Batch, Receive, CardWork):
+        for member in vars(kind).values():
+            if isfunction(function := getattr(member, "fget", member)):
+                _hide_from_compiler(function)
     for key in ("CPU", "CUDA"):
         if not hasattr(dist.ProcessGroup, "all_gather_single"):
             _library.impl("all_gather_into_tensor_out", _gather_into, key)

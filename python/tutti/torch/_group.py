@@ -102,8 +102,9 @@ class Group(dist.ProcessGroup):
             if type(tensor) is Tensor and tensor.layout is torch.strided and tensor.is_contiguous():
                 dtype, code = REAL_DTYPES.get(tensor.dtype), OPS.get(hash(opts.reduceOp))
                 address = tensor.data_ptr()
+                has_memory = address > tensor.storage_offset() * tensor.itemsize
                 if (
-                    address
+                    has_memory
                     and dtype
                     and code is not None
                     and not (tensor.is_neg() or profiler._is_profiler_enabled)

@@ -7,7 +7,6 @@ import threading
 import time
 import unittest
 from datetime import timedelta
-from functools import partial
 
 import torch
 import torch.distributed as dist
@@ -62,9 +61,11 @@ class Failures(unittest.TestCase):
             with raises(tutti.ArgumentError, "splits are [1, 1]"):
                 dist.all_to_all_single(blank(4), blank(4), [2, 2], [1, 1])
             freed = blank(4)
+            view = freed[2:]
             freed.untyped_storage().resize_(0)
-            with raises(tutti.ArgumentError, "no memory"):
-                dist.all_reduce(freed)
+            for tensor in (freed, view):
+                with raises(tutti.ArgumentError, "no memory"):
+                    dist.all_reduce(tensor)
             warm_up()
             with raises(
                 tutti.ArgumentError if rank else tutti.MismatchError,
@@ -176,7 +177,7 @@ class Failures(unittest.TestCase):
             dist.destroy_process_group()
             sys.exit(0)
 
-        def body(wait, rank, size):
+        def body(rank, size):
             warm_up()
             if rank == 1:
                 with raises(tutti.AbortedError, "rank 0"):
@@ -192,8 +193,8 @@ class Failures(unittest.TestCase):
             time.sleep(0.05)
             dist.barrier()
 
-        for wait in (dist.barrier, behind_another, lambda: dist.recv(blank(9), 1)):
-            run(2, partial(body, wait))
+        for wait in (dist.barrier, behind_another, lambda: dist.recv(blank(9), 1)):  # noqa: B007
+            run(2, body)
 
     def test_a_successful_exit_finishes_the_calls_under_way(self):
         def body(rank, size):
@@ -222,8 +223,11 @@ class Failures(unittest.TestCase):
                 child = os.fork()
                 if child == 0:
                     threading.Timer(0.3, die).start()
-                    dist.init_process_group("tutti", store=store, rank=0, world_size=2)
-                os.waitpid(child, 0)
+                    try:
+                        dist.init_process_group("tutti", store=store, rank=0, world_size=2)
+                    finally:
+                        os._exit(1)
+                assert os.waitpid(child, 0)[1] == signal.SIGKILL
                 store.set("dead", "")
                 time.sleep(0.3)
             store.wait(["dead"])

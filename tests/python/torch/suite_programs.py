@@ -84,6 +84,29 @@ def use_hooks_on_many_buckets(rank, size):
         same(gradient, first)
 
 
+def compile_around_calls(rank, size):
+    """Each of these calls breaks the graph, and the compiler must not follow it into the back end."""
+    files = set()
+
+    def compiler(graph, inputs):
+        files.update(node.meta.get("stack_trace") or "" for node in graph.graph.nodes)
+        return graph
+
+    @torch.compile(backend=compiler)
+    def step(given):
+        doubled = given * 2
+        dist.barrier()
+        dist.broadcast(doubled, 0)
+        dist.all_reduce(doubled, async_op=True).wait()
+        shifted = doubled + rank
+        (dist.isend if rank else dist.irecv)(shifted.t(), 1 - rank).wait()
+        return shifted * 3
+
+    for rows in (2, 3):
+        same(step(values(rank, rows, 2)), (values(0, rows, 2) * 4 + 1) * 3)
+    assert any(__file__ in trace for trace in files) and not any("tutti/torch/" in trace for trace in files)
+
+
 def run_a_pipeline(rank, size):
     whole, batch = small_model()[1:], values(0, 8, 16)
     for part in batch.chunk(4):
@@ -128,6 +151,9 @@ class Programs(unittest.TestCase):
 
     def test_pytorchs_own_users(self):
         run(2, use_ddps_options, use_hooks_on_many_buckets, run_a_pipeline, save_and_load, start_again)
+
+    def test_torch_compile(self):
+        run(2, compile_around_calls)
 
     def test_hooks_between_hosts(self):
         run(2, use_hooks_on_many_buckets, TUTTI_EMULATE_HOSTS="2")
