@@ -154,7 +154,15 @@ tutti_status card_outbox_fill(card_engine *e);
 /* Whether the data of `call` has arrived there, so that its sender is no longer needed. */
 bool card_outbox_holds(const card_engine *e, uint64_t call);
 
+/* A recv whose data has arrived takes it with a copy, which unlike a kernel needs no switch of contexts. */
+bool card_outbox_delivers(const card_engine *e);
+tutti_status card_outbox_fetch(card_engine *e, const cuda_flag_step *gate, size_t gate_steps);
+
 /* card_launch.c */
+
+/* Loading a kernel waits for held streams. Two ranks that each hold one for a recv, and then launch their
+ * sends, would wait for ever. So both ends of a pair load it as soon as their process holds none. */
+tutti_status card_load_early(card_engine *e);
 
 /* Makes all that was posted reachable from this member's card. */
 tutti_status card_map_posts(card_engine *e);

@@ -1,4 +1,5 @@
 /* The launcher's work: from the ranks' posts to a kernel. */
+#include "device/cuda/hold.h"
 #include "engine/card.h"
 
 /* Pieces start on boundaries that suit the card's widest accesses. */
@@ -59,6 +60,18 @@ static tutti_status map_buffers(launch_map *map)
         }
     }
     return TUTTI_OK;
+}
+
+tutti_status card_load_early(card_engine *e)
+{
+    card_routine *routine = &e->program->routine;
+    card_batch batch;
+
+    if (e->channel->pair[0] < 0 || !e->program->task_count || routine->kernels[TUTTI_U8][TUTTI_SUM] ||
+        !quiet_begin())
+        return TUTTI_OK;
+    quiet_end();
+    return card_batch_begin(&batch, routine, TUTTI_U8, TUTTI_SUM, e->device, NULL);
 }
 
 tutti_status card_map_posts(card_engine *e)
@@ -154,7 +167,9 @@ tutti_status card_launch_chunk(card_engine *e, const cuda_flag_step *gate, size_
     cuda_flag_step ends[2];
     size_t end_steps = 0;
 
-    if (e->program->task_count)
+    if (card_outbox_delivers(e))
+        TRY(card_outbox_fetch(e, gate, gate_steps));
+    else if (e->program->task_count)
         TRY(launch_tasks(e, stream, gate, gate_steps));
     else if (gate_steps)
         TRY(cuda_flag_steps(e->device, stream, gate, gate_steps));

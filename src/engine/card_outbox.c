@@ -54,3 +54,18 @@ bool card_outbox_holds(const card_engine *e, uint64_t call)
     return e->channel->pair[0] >= 0 && sent->call == call && sent->boxed &&
            *card_ready(e, call, 0) >= card_mark(call, ALL_CHUNKS);
 }
+
+bool card_outbox_delivers(const card_engine *e)
+{
+    return e->channel->self == 1 && e->request->stream && !e->any_staged &&
+           card_outbox_holds(e, e->channel->call);
+}
+
+tutti_status card_outbox_fetch(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)
+{
+    const request *r = e->request;
+    const char *cell = (const char *)e->flags + card_post_of(e, 0)->buffers[PLAN_INPUT].address;
+
+    TRY(cuda_flag_steps(e->device, r->stream, gate, gate_steps));
+    return tutti_memcpy(r->buffers[PLAN_OUTPUT], cell, bytes_of(r), r->stream);
+}

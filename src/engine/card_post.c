@@ -62,6 +62,8 @@ tutti_status card_describe_buffers(card_engine *e)
         return TUTTI_OK;
     }
     TRY(card_attach(e));
+    if (direct && r->stream)
+        TRY(card_load_early(e));
     post->kind = direct ? POST_DIRECT : POST_HOST;
     for (int i = PLAN_INPUT; i <= PLAN_OUTPUT && direct; i++) {
         post->buffers[i].address = (uintptr_t)r->buffers[i];
