@@ -3,12 +3,12 @@
 #include "handle.h"
 
 /* Callers pass arguments, which every ABI lets a function ignore. */
-#define ABSENT(name, what)                                                                                 \
-    ncclResult_t name(void);                                                                               \
-    ncclResult_t name(void)                                                                                \
-    {                                                                                                      \
-        return fail(ncclInvalidUsage, "%s is not supported: Tutti's libnccl.so.2 has no %s", #name, what); \
-    }                                                                                                      \
+#define ABSENT(name, what)                  \
+    ncclResult_t name(void);                \
+    ncclResult_t name(void)                 \
+    {                                       \
+        return report_absence(#name, what); \
+    }                                       \
     PROFILED(name)
 
 #define DEVICE_API "device-side API"

@@ -1,11 +1,6 @@
 /* Hands calls to Tutti, with NCCL's rules for their streams and buffers. */
 #include "call.h"
 
-static tutti_device *device_of(const call *c)
-{
-    return tutti_comm_device(c->comm->links.data);
-}
-
 static void find_leads(call *calls, size_t count)
 {
     for (call *c = calls; c < calls + count; c++) {
@@ -19,24 +14,11 @@ static void find_leads(call *calls, size_t count)
     }
 }
 
-static bool is_to_self(const call *c)
+static ncclResult_t check_own_transfers(call *calls, size_t count)
 {
-    return call_is_transfer(c) && c->root == c->comm->rank;
-}
-
-/* The k-th send to the rank itself meets its k-th recv, in the same group or never. */
-static ncclResult_t find_twins(call *calls, size_t count)
-{
-    for (call *c = calls; c < calls + count; c++) {
-        if (!is_to_self(c) || c->twin)
-            continue;
-        for (call *other = c + 1; other < calls + count && !c->twin; other++) {
-            if (other->comm == c->comm && other->kind != c->kind && is_to_self(other) && !other->twin) {
-                c->twin = other;
-                other->twin = c;
-            }
-        }
-        if (!c->twin || c->twin->count != c->count)
+    waves_pair(calls, count, true);
+    for (const call *c = calls; c < calls + count; c++) {
+        if (call_is_to_self(c) && (!c->twin || c->twin->count != c->count))
             return fail(
                 ncclInvalidUsage,
                 "%s on \"%s\": rank %d is its own peer, which needs a %s of the same %zu bytes in the "
@@ -56,7 +38,7 @@ static ncclResult_t open_stream(call *c)
     if (!c->comm->terms.place.is_card)
         return ncclSuccess;
     if (c == lead || c->native != lead->native)
-        TRY(from_tutti(tutti_stream_wrap(device_of(c), c->native, &c->wrapper)));
+        TRY(from_tutti(tutti_stream_wrap(call_device(c), c->native, &c->wrapper)));
     c->stream = lead->wrapper;
     if (c == lead || !c->wrapper)
         return ncclSuccess;
@@ -82,7 +64,7 @@ static tutti_status start(const call *c)
 {
     tutti_comm *comm = c->comm->links.data;
 
-    if (c->twin)
+    if (call_is_to_self(c))
         return c->kind == CALL_RECV || c->send == c->twin->recv
                    ? TUTTI_OK
                    : tutti_memcpy(c->twin->recv, c->send, c->count, c->stream);
@@ -110,45 +92,31 @@ static tutti_status start(const call *c)
     }
 }
 
-static ncclResult_t displace_inputs(call *calls, size_t count, size_t wave)
+static ncclResult_t start_wave(const call *calls, size_t count, size_t wave)
 {
-    for (call *c = calls; c < calls + count; c++) {
-        if (c->displaced && c->stream && (c->stream != c->lead->stream || place_captures(c->native)))
-            c->displaced = false;
-        if (c->displaced && c->unit->wave == wave)
-            c->lead->room += workspace_room(c->send_bytes);
+    failure first = {0};
+
+    if (count == 1)
+        return from_tutti(start(calls));
+    tutti_group_begin();
+    /* Tutti's refusals get their words when the group ends. */
+    for (const call *c = calls; c < calls + count; c++) {
+        tutti_status status = c->unit->wave == wave ? start(c) : TUTTI_OK;
+        if (call_is_to_self(c))
+            failure_keep(&first, from_tutti(status));
     }
-    for (call *c = calls; c < calls + count; c++) {
-        workspace *w = &c->comm->workspace;
-        if (c->room)
-            TRY(workspace_begin(w, device_of(c), c->room, c->stream));
-        if (c->displaced && c->unit->wave == wave)
-            TRY(workspace_take(w, device_of(c), &c->send, c->send_bytes, c->dtype, &c->by, c->stream));
-    }
-    return ncclSuccess;
+    failure_keep(&first, from_tutti(tutti_group_end()));
+    return failure_take(&first);
 }
 
 static ncclResult_t run_wave(call *calls, size_t count, size_t wave)
 {
     failure first = {0};
 
-    TRY(displace_inputs(calls, count, wave));
-    if (count > 1)
-        tutti_group_begin();
-    /* Tutti's refusals get their words when the group ends. */
-    for (const call *c = calls; c < calls + count; c++) {
-        tutti_status status = c->unit->wave == wave ? start(c) : TUTTI_OK;
-        if (count == 1 || c->twin)
-            failure_keep(&first, from_tutti(status));
-    }
-    if (count > 1)
-        failure_keep(&first, from_tutti(tutti_group_end()));
-    for (call *c = calls; c < calls + count; c++) {
-        if (c->room)
-            failure_keep(&first, workspace_end(&c->comm->workspace, c->stream));
-        c->room = 0;
-    }
-    return first.result ? failure_take(&first) : ncclSuccess;
+    if (!failure_keep(&first, detours_begin(calls, count, wave)))
+        failure_keep(&first, start_wave(calls, count, wave));
+    failure_keep(&first, detours_end(calls, count, !first.result));
+    return failure_take(&first);
 }
 
 /* The first from `least` on, or SIZE_MAX. */
@@ -166,7 +134,7 @@ static size_t next_wave(const call *calls, size_t count, size_t least)
 static ncclResult_t run_waves(call *calls, size_t count)
 {
     find_leads(calls, count);
-    TRY(find_twins(calls, count));
+    TRY(check_own_transfers(calls, count));
     TRY(waves_assign(calls, count));
     for (call *c = calls; c < calls + count; c++)
         TRY(open_stream(c));
@@ -181,5 +149,5 @@ ncclResult_t batch_run(call *calls, size_t count)
 
     failure_keep(&first, run_waves(calls, count));
     failure_keep(&first, close_streams(calls, count));
-    return first.result ? failure_take(&first) : ncclSuccess;
+    return failure_take(&first);
 }

@@ -48,7 +48,7 @@ static ncclResult_t measure(call *c)
                              c->send_bytes && !c->send ? "the send buffer" : "the receive buffer");
     bool in_place =
         c->kind != CALL_ALLTOALL && own_block(send, c, c->send, block) == own_block(recv, c, c->recv, block);
-    c->displaced =
+    c->needs_copy =
         c->by.bytes || (!in_place && ranges_overlap(c->send, c->send_bytes, c->recv, c->recv_bytes));
     /* Ranks need only agree on the bytes of a copy. */
     if (!forms[c->kind].reduces) {

@@ -29,23 +29,36 @@ typedef struct call {
     tutti_dtype dtype;
     tutti_op op;
     factor by;
-    int root;       /* or the peer */
-    bool displaced; /* its input goes through the workspace */
+    int root;        /* or the peer */
+    bool needs_copy; /* of its input, which has a factor or overlaps an output */
 
     /* For a batch's own use. */
     struct call *lead;     /* the batch's first call on the communicator */
     size_t ordinal;        /* how many collectives on it precede this call */
     tutti_stream *wrapper; /* of `native`; null if that is the lead's */
     tutti_stream *stream;
-    struct call *unit; /* the first of the calls that must start together with this one */
-    size_t wave;       /* of a unit's first call */
-    struct call *twin; /* the recv of a send to the rank itself, and the reverse */
-    size_t room;       /* of a lead: what the present wave needs of the workspace */
+    struct call *unit;          /* the first of the calls that must start together with this one */
+    size_t wave;                /* of a unit's first call */
+    struct call *twin;          /* a transfer's other end, if that is in the batch and has been looked for */
+    size_t round, latest_round; /* of a transfer; and of a lead, the rank's latest */
+    size_t room;                /* of a lead: what the present wave needs of the workspace */
+    bool moves_input, moves_output;
+    char *home; /* of an output that has moved to the workspace */
 } call;
 
 static inline bool call_is_transfer(const call *c)
 {
     return c->kind >= CALL_SEND;
+}
+
+static inline bool call_is_to_self(const call *c)
+{
+    return call_is_transfer(c) && c->root == c->comm->rank;
+}
+
+static inline tutti_device *call_device(const call *c)
+{
+    return tutti_comm_device(c->comm->links.data);
 }
 
 static inline bool ranges_overlap(const char *a, size_t a_bytes, const char *b, size_t b_bytes)
@@ -57,9 +70,15 @@ static inline bool ranges_overlap(const char *a, size_t a_bytes, const char *b, 
 /* batch.c: starts the calls of a group, or one alone. The caller has entered the communicator of each. */
 ncclResult_t batch_run(call *calls, size_t count);
 
-/* waves.c: sets `unit` and `wave`. Calls run together if their units' waves are equal, and else in that
- * order.
- */
+/* detour.c: gives the calls of a wave stand-ins for their buffers where they need them; and afterwards, if
+ * the calls were started, brings their results home. The end is needed even if the beginning fails. */
+ncclResult_t detours_begin(call *calls, size_t count, size_t wave);
+ncclResult_t detours_end(call *calls, size_t count, bool started);
+
+/* waves.c: sets `twin`, for all transfers or only for those of a rank with itself. */
+void waves_pair(call *calls, size_t count, bool only_own);
+
+/* Sets `unit` and `wave`. Calls run together if their units' waves are equal, and else in that order. */
 ncclResult_t waves_assign(call *calls, size_t count);
 
 #endif

@@ -260,11 +260,7 @@ PROFILED(ncclGroupEnd);
 ncclResult_t ncclGroupSimulateEnd(ncclSimInfo_t *simInfo)
 {
     (void)simInfo;
-    group_note_refusal(
-        fail(ncclInvalidUsage,
-             "%s is not supported by Tutti's libnccl.so.2, which gives no estimates; the group's "
-             "calls were dropped",
-             __func__));
+    group_note_refusal(report_absence(__func__, "estimates of a group's time"));
     TRY(end_group(__func__));
     return ncclInvalidUsage;
 }

@@ -16,15 +16,16 @@ static struct {
     unsigned (*context)(void **current);
     unsigned (*card)(int *current);
     unsigned (*capture)(cudaStream_t stream, unsigned *state);
+    unsigned (*describe)(unsigned count, const unsigned *questions, void **answers, uint64_t address);
 } driver;
 
 static int card_count;
 
 static void start_driver(void)
 {
-    static const char *const symbols[] = {"cuInit", "cuDeviceGetCount", "cuCtxGetCurrent", "cuCtxGetDevice",
-                                          "cuStreamIsCapturing"};
-    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL), *functions[5];
+    static const char *const symbols[] = {"cuInit",         "cuDeviceGetCount",    "cuCtxGetCurrent",
+                                          "cuCtxGetDevice", "cuStreamIsCapturing", "cuPointerGetAttributes"};
+    void *library = dlopen("libcuda.so.1", RTLD_NOW | RTLD_LOCAL), *functions[6];
 
     _Static_assert(sizeof functions == sizeof driver && sizeof functions == sizeof symbols, "one for each");
     for (size_t i = 0; i < sizeof symbols / sizeof *symbols; i++) {
@@ -86,4 +87,15 @@ bool place_captures(cudaStream_t stream)
     unsigned state = 0;
 
     return card_count > 0 && !driver.capture(stream, &state) && state != 0;
+}
+
+bool place_is_private(const void *address)
+{
+    enum { MEMORY_TYPE = 2, IS_LEGACY_IPC_CAPABLE = 10, MEMORY_TYPE_DEVICE = 2 };
+    unsigned type = 0, shareable = 0;
+
+    return card_count > 0 &&
+           !driver.describe(2, (const unsigned[]){MEMORY_TYPE, IS_LEGACY_IPC_CAPABLE},
+                            (void *[]){&type, &shareable}, (uintptr_t)address) &&
+           type == MEMORY_TYPE_DEVICE && !shareable;
 }

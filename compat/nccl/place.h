@@ -18,4 +18,7 @@ place place_of_thread(void);
 
 bool place_captures(cudaStream_t stream);
 
+/* Whether it is a card's memory that other processes can't map: a pool's, or virtual or managed memory. */
+bool place_is_private(const void *address);
+
 #endif

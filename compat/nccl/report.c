@@ -81,6 +81,15 @@ void report_error(const char *format, ...)
     publish(text, DEBUG_WARN);
 }
 
+ncclResult_t report_absence(const char *function, const char *what)
+{
+    char text[TEXT_BYTES];
+
+    snprintf(text, sizeof text, "%s is not supported: Tutti's libnccl.so.2 has no %s", function, what);
+    publish(text, DEBUG_UNSET);
+    return ncclInvalidUsage;
+}
+
 void report_info(const char *format, ...)
 {
     char text[TEXT_BYTES];
@@ -106,11 +115,12 @@ void report_version(void)
 
 ncclResult_t report_status(tutti_status status)
 {
-    /* Many callers show only the result's name, which does not say which rank is at fault. */
-    bool blames_rank =
-        status == TUTTI_ERR_MISMATCH || status == TUTTI_ERR_PEER_LOST || status == TUTTI_ERR_TIMEOUT;
+    /* Many callers show only the result's name, which says neither which rank is at fault nor what Tutti
+     * lacks. */
+    bool needs_words = status == TUTTI_ERR_MISMATCH || status == TUTTI_ERR_PEER_LOST ||
+                       status == TUTTI_ERR_TIMEOUT || status == TUTTI_ERR_UNSUPPORTED;
 
-    publish(tutti_last_error(), blames_rank ? DEBUG_UNSET : DEBUG_WARN);
+    publish(tutti_last_error(), needs_words ? DEBUG_UNSET : DEBUG_WARN);
     switch (status) {
     case TUTTI_ERR_ARGUMENT:
         return ncclInvalidArgument;
@@ -149,7 +159,8 @@ ncclResult_t failure_take(failure *kept)
 {
     ncclResult_t result = failure_raise(kept);
 
-    failure_forget(kept);
+    if (result)
+        failure_forget(kept);
     return result;
 }
 

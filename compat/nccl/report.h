@@ -24,6 +24,9 @@
 
 void report_error(const char *format, ...) __attribute__((format(printf, 1, 2), cold));
 
+/* Fails a function that has no counterpart in Tutti. */
+ncclResult_t report_absence(const char *function, const char *what);
+
 /* With NCCL_DEBUG=INFO. */
 void report_info(const char *format, ...) __attribute__((format(printf, 1, 2)));
 

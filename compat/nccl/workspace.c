@@ -30,8 +30,9 @@ ncclResult_t workspace_begin(workspace *w, tutti_device *device, size_t room, tu
     if (stream)
         TRY(from_tutti(tutti_stream_wait_event(stream, w->released)));
     if (room > w->capacity) {
-        /* Doubling bounds the number of frees, each of which waits for the card; but not at any price. */
-        size_t capacity = room < factor_capacity(stream) ? 2 * room : room;
+        /* Each free waits for the card, so small needs are met once and for all. */
+        size_t capacity =
+            (room + factor_capacity(stream) - 1) / factor_capacity(stream) * factor_capacity(stream);
         tutti_free(w->memory);
         w->memory = NULL;
         w->capacity = 0;
@@ -41,6 +42,14 @@ ncclResult_t workspace_begin(workspace *w, tutti_device *device, size_t room, tu
     }
     w->used = 0;
     return ncclSuccess;
+}
+
+char *workspace_claim(workspace *w, size_t bytes)
+{
+    char *claimed = w->memory + w->used;
+
+    w->used += workspace_room(bytes);
+    return claimed;
 }
 
 /* Puts one copy of the factor in place. */
@@ -102,9 +111,8 @@ ncclResult_t workspace_take(workspace *w, tutti_device *device, const char **inp
                             tutti_dtype dtype, const factor *by, tutti_stream *stream)
 {
     const char *from = *input;
-    char *to = w->memory + w->used;
+    char *to = workspace_claim(w, bytes);
 
-    w->used += workspace_room(bytes);
     *input = to;
     if (!by->bytes)
         return from_tutti(tutti_memcpy(to, from, bytes, stream));
@@ -119,7 +127,7 @@ ncclResult_t workspace_take(workspace *w, tutti_device *device, const char **inp
 
 ncclResult_t workspace_end(workspace *w, tutti_stream *stream)
 {
-    return stream ? from_tutti(tutti_event_record(w->released, stream)) : ncclSuccess;
+    return w->released ? from_tutti(tutti_event_record(w->released, stream)) : ncclSuccess;
 }
 
 void workspace_free(workspace *w)

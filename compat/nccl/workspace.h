@@ -1,5 +1,6 @@
-/* A rank's memory for inputs that Tutti can't take as they are: those that are to be multiplied first, and
- * those that overlap their output. All work on it is in stream order, or at once with a null stream. */
+/* A rank's memory for stand-ins of its buffers. All work on it is in stream order, or at once with a null
+ * stream.
+ */
 #ifndef NCCL_WORKSPACE_H
 #define NCCL_WORKSPACE_H
 
@@ -26,11 +27,13 @@ typedef struct {
     size_t sown;
 } workspace;
 
-/* The room that an input takes. */
+/* The room that a buffer takes. */
 size_t workspace_room(size_t bytes);
 
-/* Begins a use, by calls on one stream whose inputs take `room` in all. */
+/* Begins a use, by calls on one stream whose buffers take `room` in all. */
 ncclResult_t workspace_begin(workspace *w, tutti_device *device, size_t room, tutti_stream *stream);
+
+char *workspace_claim(workspace *w, size_t bytes);
 
 /* Replaces `*input` with a copy, multiplied by the factor if there is one. */
 ncclResult_t workspace_take(workspace *w, tutti_device *device, const char **input, size_t bytes,

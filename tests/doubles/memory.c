@@ -14,6 +14,7 @@ typedef struct region {
     char *backing;
     int card; /* -1 for host memory */
     int fd;   /* -1 unless it was allocated here */
+    bool pooled;
     unsigned long long id;
     struct region *next;
 } region;
@@ -117,6 +118,16 @@ cu_result cuMemAlloc_v2(cu_address *address, size_t bytes)
     return DRIVER_OK;
 }
 
+cu_result cuMemAllocAsync(cu_address *address, size_t bytes, cu_stream stream)
+{
+    (void)stream;
+    cuMemAlloc_v2(address, bytes);
+    region made = look_up(*address, true);
+    made.pooled = true;
+    add(made);
+    return DRIVER_OK;
+}
+
 cu_result cuMemFree_v2(cu_address address)
 {
     return unmap_from_card(address, true);
@@ -126,7 +137,7 @@ cu_result cuIpcGetMemHandle(cu_ipc_handle *handle, cu_address address)
 {
     region found = look_up(address, false);
 
-    insist(found.start == address && found.fd >= 0 && found.card == double_card());
+    insist(found.start == address && found.fd >= 0 && !found.pooled && found.card == double_card());
     memset(handle, 0, sizeof *handle);
     memcpy(handle, &(handle_fields){getpid(), found.fd, found.card, found.bytes}, sizeof(handle_fields));
     return DRIVER_OK;
@@ -199,7 +210,7 @@ cu_result cuPointerGetAttributes(unsigned count, unsigned *questions, void **ans
         if (questions[i] == POINTER_MEMORY_TYPE)
             *(unsigned *)answers[i] = found.card < 0 ? MEMORY_ON_HOST : MEMORY_ON_CARD;
         else if (questions[i] == POINTER_CAN_EXPORT)
-            *(unsigned *)answers[i] = found.fd >= 0;
+            *(unsigned *)answers[i] = found.fd >= 0 && !found.pooled;
         else if (questions[i] == POINTER_CARD)
             *(int *)answers[i] = found.card;
         else if (questions[i] == POINTER_RANGE_START)

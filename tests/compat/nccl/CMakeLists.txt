@@ -3,7 +3,7 @@ set(libraries $<TARGET_FILE_DIR:tutti_nccl>:${doubles})
 
 # These reach Tutti through libnccl.so.2. Each also has, and exports, all of Tutti, so that the library and the
 # test's own support use one copy.
-foreach(topic calls failures threads)
+foreach(topic calls failures order threads)
   set(name compat.nccl.${topic})
   target_sources(${name} PRIVATE $<TARGET_OBJECTS:tutti_objects>)
   target_link_libraries(${name} PRIVATE tutti_nccl)

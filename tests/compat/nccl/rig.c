@@ -36,6 +36,16 @@ void rig_driver(const char *name, void *function)
     memcpy(function, (const void *)&found, sizeof found);
 }
 
+void rig_enter_card(void)
+{
+    unsigned (*retain)(void **, int), (*push)(void *);
+    void *context;
+
+    rig_driver("cuDevicePrimaryCtxRetain", (void *)&retain);
+    rig_driver("cuCtxPushCurrent_v2", (void *)&push);
+    check(!retain(&context, 0) && !push(context));
+}
+
 job rig_job(int size, bool processes)
 {
     return (job){
@@ -88,7 +98,13 @@ member member_join(const job_rank *self, ncclConfig_t *config)
 
 void member_tidy(member *m)
 {
+    unsigned (*release)(void *);
+
     check_ok(tutti_stream_wait(m->stream));
+    while (m->buffer_count > 0 && m->pooled) {
+        rig_driver("cuMemFree_v2", (void *)&release);
+        check(!release(m->buffers[--m->buffer_count]));
+    }
     while (m->buffer_count > 0)
         check_nccl(ncclMemFree(m->buffers[--m->buffer_count]));
 }
@@ -102,8 +118,15 @@ void member_close(member *m)
 
 void *member_alloc(member *m, size_t bytes)
 {
+    unsigned (*allocate)(void **, size_t, cudaStream_t);
+
     check(m->buffer_count < MOST_BUFFERS);
-    check_nccl(ncclMemAlloc(&m->buffers[m->buffer_count], bytes));
+    if (m->pooled) {
+        rig_driver("cuMemAllocAsync", (void *)&allocate);
+        check(!allocate(&m->buffers[m->buffer_count], bytes, m->native));
+    } else {
+        check_nccl(ncclMemAlloc(&m->buffers[m->buffer_count], bytes));
+    }
     return m->buffers[m->buffer_count++];
 }
 
@@ -137,6 +160,28 @@ void member_prove(member *m)
     check_nccl(
         rig_settle(ncclAllReduce(values, values, 100, ncclInt32, ncclSum, m->comm, m->native), m->comm));
     check_steps(m, values, 100, m->size * (m->size - 1) / 2, m->size);
+}
+
+int32_t *member_begin_ring(member *m, size_t count)
+{
+    int32_t *all = member_ramp(m, (size_t)m->size * count, -7);
+
+    member_write(m, all + (size_t)m->rank * count, member_ramp(m, count, m->rank * (int32_t)count),
+                 count * sizeof *all);
+    return all;
+}
+
+void member_pass_round_ring(const member *m, int32_t *all, size_t count, bool recv_first)
+{
+    for (int step = 0; step < m->size - 1; step++) {
+        int32_t *out = all + (size_t)((m->rank - step + m->size) % m->size) * count;
+        int32_t *in = all + (size_t)((m->previous - step + m->size) % m->size) * count;
+        if (recv_first)
+            check_nccl(ncclRecv(in, count, ncclInt32, m->previous, m->comm, m->native));
+        check_nccl(ncclSend(out, count, ncclInt32, m->next, m->comm, m->native));
+        if (!recv_first)
+            check_nccl(ncclRecv(in, count, ncclInt32, m->previous, m->comm, m->native));
+    }
 }
 
 ncclResult_t rig_settle(ncclResult_t result, ncclComm_t comm)

@@ -28,6 +28,7 @@ typedef struct {
     cudaStream_t native;
     void *buffers[MOST_BUFFERS];
     int buffer_count;
+    bool pooled; /* they come from the card's pool, which other processes can't map; that needs a context */
 } member;
 
 extern bool rig_on_card;
@@ -39,6 +40,9 @@ bool rig_has_network(void);
 
 /* One of the driver's functions. */
 void rig_driver(const char *name, void *function);
+
+/* Makes the first card current, as cudaSetDevice would. */
+void rig_enter_card(void);
 
 job rig_job(int size, bool processes);
 ncclUniqueId rig_id(const job_rank *self);
@@ -60,6 +64,10 @@ void member_read(const member *m, void *to, const void *from, size_t bytes);
 
 /* An allreduce that must give the right sum. */
 void member_prove(member *m);
+
+/* An allgather made of sends and receives, which leaves a ramp from 0. */
+int32_t *member_begin_ring(member *m, size_t count);
+void member_pass_round_ring(const member *m, int32_t *all, size_t count, bool recv_first);
 
 /* Polls until the communicator is not in progress; or, for a call that returned `result`, until it fails. */
 ncclResult_t rig_settle(ncclResult_t result, ncclComm_t comm);

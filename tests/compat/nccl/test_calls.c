@@ -1,11 +1,8 @@
 /* Collectives, sends and groups among processes, where NCCL's rules differ from Tutti's. */
-#include <unistd.h>
-
 #include "rig.h"
 #include "support/reference.h"
 
 enum { RANKS = 3, N = 300, LONG = 300000 };
-enum { FLAG_GONE };
 
 static const tutti_dtype dtypes[ncclNumTypes] = {TUTTI_I8,  TUTTI_U8,   TUTTI_I32,    TUTTI_U32,
                                                  TUTTI_I64, TUTTI_U64,  TUTTI_F16,    TUTTI_F32,
@@ -200,6 +197,12 @@ static void try_exchanges(member *m)
     for (int peer = 0; peer < RANKS; peer++)
         check_ramp(m, got + peer * LONG, LONG, peer);
 
+    check_nccl(ncclGroupStart());
+    check_nccl(ncclSend(got + m->rank * LONG, LONG, ncclInt32, m->next, m->comm, m->native));
+    check_nccl(ncclRecv(got + m->rank * LONG, LONG, ncclInt32, m->previous, m->comm, m->native));
+    check_nccl(ncclGroupEnd());
+    check_ramp(m, got + m->rank * LONG, LONG, m->previous);
+
     /* More short sends than any buffer takes. */
     check_nccl(ncclGroupStart());
     for (int i = 0; i < 40; i++)
@@ -251,8 +254,28 @@ static void try_dependent_groups(member *m)
     check_nccl(ncclRecv(a, LONG, ncclInt32, m->previous, m->comm, m->native));
     check_nccl(ncclAllReduce(a, b, LONG, ncclInt32, ncclSum, m->comm, m->native));
     check_nccl(ncclSend(b, LONG, ncclInt32, m->next, m->comm, m->native));
-    check_gives(ncclGroupEnd(), ncclInvalidUsage, "end the group after that collective");
+    check_gives(ncclGroupEnd(), ncclInvalidUsage, "cut the group in two");
     check_nccl(ncclCommDestroy(other));
+}
+
+/* An allgather round the ring, and then a message along the chain, each in one group. */
+static void try_relays(member *m)
+{
+    for (int recv_first = 0; recv_first < 2; recv_first++) {
+        int32_t *all = member_begin_ring(m, LONG);
+        check_nccl(ncclGroupStart());
+        member_pass_round_ring(m, all, LONG, recv_first);
+        check_nccl(ncclGroupEnd());
+        check_ramp(m, all, RANKS * LONG, 0);
+    }
+    int32_t *message = member_ramp(m, LONG, m->rank);
+    check_nccl(ncclGroupStart());
+    if (m->rank > 0)
+        check_nccl(ncclRecv(message, LONG, ncclInt32, m->previous, m->comm, m->native));
+    if (m->next > 0)
+        check_nccl(ncclSend(message, LONG, ncclInt32, m->next, m->comm, m->native));
+    check_nccl(ncclGroupEnd());
+    check_ramp(m, message, LONG, 0);
 }
 
 /* Only rank 0's own calls are wrong, and they must cost it no turn. */
@@ -286,111 +309,47 @@ static void try_refusals(member *m)
         check_nccl(ncclGroupStart());
         check_nccl(ncclAllReduce(a, a, N, ncclInt, ncclSum, comm, NULL));
         check_gives(ncclGroupSimulateEnd(&(ncclSimInfo_t)NCCL_SIM_INFO_INITIALIZER), ncclInvalidUsage,
-                    "gives no estimates");
+                    "has no estimates");
     }
     member_prove(m);
 }
 
-static void dawdle(cudaStream_t stream, unsigned result, void *argument)
+static void try_pool_memory(member *m)
 {
-    (void)stream;
-    (void)result;
-    (void)argument;
-    usleep(30000);
-}
+    void (*const parts[])(member *) = {try_copies,    try_overlaps,         try_premultiplied_sums,
+                                       try_exchanges, try_dependent_groups, try_relays,
+                                       member_prove};
 
-/* Each call's input comes from the other call's stream, and its output is read there. */
-static void try_group_on_two_streams(member *m)
-{
-    unsigned (*add_callback)(cudaStream_t, void (*)(cudaStream_t, unsigned, void *), void *, unsigned);
-    int32_t *source = member_ramp(m, N, 0), *a = member_ramp(m, N, -1), *b = member_ramp(m, N, 0);
-    member side = {.stream = rig_stream()};
-
-    side.native = tutti_stream_native(side.stream);
-    rig_driver("cuStreamAddCallback", (void *)&add_callback);
-    check(!add_callback(side.native, dawdle, NULL, 0));
-    check_ok(tutti_memcpy(a, source, sizeof(int32_t[N]), side.stream));
-    check_nccl(ncclGroupStart());
-    check_nccl(ncclAllReduce(a, a, N, ncclInt32, ncclSum, m->comm, m->native));
-    check_nccl(ncclAllReduce(b, b, N, ncclInt32, ncclSum, m->comm, side.native));
-    check_nccl(ncclGroupEnd());
-    check_steps(&side, a, N, 0, RANKS);
-    check_steps(m, b, N, 0, RANKS);
-    tutti_stream_destroy(side.stream);
-}
-
-static void try_streams(member *m)
-{
-    int32_t *a = member_ramp(m, N, 0), step = 1;
-    tutti_stream *wrapper;
-    tutti_device *card;
-
-    check_ok(tutti_device_open("cuda:0", &card));
-    /* The default stream, and the driver's handles for the legacy one and the thread's own. */
-    for (uintptr_t handle = 0; handle < (rig_on_real_card() ? 3 : 1); handle++) {
-        check_nccl(ncclAllReduce(a, a, N, ncclInt32, ncclSum, m->comm, (cudaStream_t)handle));
-        check_ok(tutti_stream_wrap(card, (void *)handle, &wrapper));
-        check_steps(&(member){.stream = wrapper}, a, N, 0, step *= RANKS);
-        tutti_stream_destroy(wrapper);
+    rig_enter_card();
+    m->pooled = true;
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
+        parts[i](m);
+        member_tidy(m);
     }
-    for (int i = 0; i < 3; i++) {
-        tutti_stream *brief = rig_stream();
-        check_nccl(ncclAllReduce(a, a, N, ncclInt32, ncclSum, m->comm, tutti_stream_native(brief)));
-        tutti_stream_destroy(brief);
-        check_steps(m, a, N, 0, step *= RANKS);
-    }
-    tutti_device_close(card);
-}
-
-static void try_capture(member *m)
-{
-    unsigned (*begin)(cudaStream_t, unsigned), (*end)(cudaStream_t, void **);
-    int32_t *a = member_ramp(m, RANKS * N, 0);
-    void *graph;
-
-    rig_driver("cuStreamBeginCapture_v2", (void *)&begin);
-    rig_driver("cuStreamEndCapture", (void *)&end);
-    check(!begin(m->native, 0));
-    check_gives(ncclAllReduce(a, a, N, ncclInt32, ncclSum, m->comm, m->native), ncclInvalidUsage,
-                "captured into a CUDA graph");
-    check_gives(ncclAlltoAll(a, a, N, ncclInt32, m->comm, m->native), ncclInvalidUsage, "CUDA graph");
-    check_nccl(ncclGroupStart());
-    check_nccl(ncclSend(a, N, ncclInt32, m->next, m->comm, m->native));
-    check_nccl(ncclRecv(a + N, N, ncclInt32, m->previous, m->comm, m->native));
-    check_gives(ncclGroupEnd(), ncclInvalidUsage, "CUDA graph");
-    check(!end(m->native, &graph));
-    member_prove(m);
-}
-
-static void use_first_card(void)
-{
-    unsigned (*retain)(void **, int), (*push)(void *);
-    void *context;
-
-    rig_driver("cuDevicePrimaryCtxRetain", (void *)&retain);
-    rig_driver("cuCtxPushCurrent_v2", (void *)&push);
-    check(!retain(&context, 0) && !push(context));
+    m->pooled = false;
 }
 
 static void try_everything(job_rank *self)
 {
-    void (*const anywhere[])(member *) = {try_types_and_operations,   try_premultiplied_sums, try_copies,
-                                          try_many_and_long_products, try_overlaps,           try_exchanges,
-                                          try_sends_before_recvs,     try_dependent_groups,   try_refusals};
-    void (*const on_cards[])(member *) = {try_group_on_two_streams, try_streams, try_capture};
+    void (*const parts[])(member *) = {try_types_and_operations,
+                                       try_premultiplied_sums,
+                                       try_copies,
+                                       try_many_and_long_products,
+                                       try_overlaps,
+                                       try_exchanges,
+                                       try_sends_before_recvs,
+                                       try_dependent_groups,
+                                       try_relays,
+                                       try_refusals};
     member m = member_join(self, NULL);
 
-    for (size_t i = 0; i < COUNT_OF(anywhere); i++) {
+    for (size_t i = 0; i < COUNT_OF(parts); i++) {
         job_note("part %zu", i);
-        anywhere[i](&m);
+        parts[i](&m);
         member_tidy(&m);
     }
-    for (size_t i = 0; i < COUNT_OF(on_cards) && rig_on_card; i++) {
-        job_note("part %zu for cards", i);
-        use_first_card();
-        on_cards[i](&m);
-        member_tidy(&m);
-    }
+    if (rig_on_card)
+        try_pool_memory(&m);
     check_nccl(ncclCommFinalize(m.comm));
     check_gives(ncclBcast(&m, 1, ncclChar, 0, m.comm, m.native), ncclInvalidUsage, "has been finalized");
     member_close(&m);
@@ -423,43 +382,11 @@ static void test_on_two_hosts(void **state)
     job_run(j, exchange_and_split);
 }
 
-static void send_and_go(job_rank *self)
-{
-    member m = member_join(self, NULL);
-    int32_t *values = member_ramp(&m, N, 7 * m.rank);
-
-    if (m.rank == 1) {
-        check_nccl(ncclSend(values, N, ncclInt32, 0, m.comm, m.native));
-        member_close(&m);
-        job_raise(FLAG_GONE);
-        return;
-    }
-    job_await(FLAG_GONE);
-    if (rig_on_card) {
-        unsigned (*add_callback)(cudaStream_t, void (*)(cudaStream_t, unsigned, void *), void *, unsigned);
-        use_first_card();
-        rig_driver("cuStreamAddCallback", (void *)&add_callback);
-        for (int i = 0; i < 5; i++)
-            check(!add_callback(m.native, dawdle, NULL, 0));
-    }
-    check_nccl(ncclRecv(values, N, ncclInt32, 1, m.comm, m.native));
-    check_ramp(&m, values, N, 7);
-    check_nccl(rig_settle(ncclInProgress, m.comm));
-    member_close(&m);
-}
-
-static void test_a_short_send_outlives_its_sender(void **state)
-{
-    (void)state;
-    job_run(rig_job(2, true), send_and_go);
-}
-
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_on_one_host),
         cmocka_unit_test(test_on_two_hosts),
-        cmocka_unit_test(test_a_short_send_outlives_its_sender),
     };
 
     rig_start(argc, argv);

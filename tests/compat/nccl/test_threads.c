@@ -72,6 +72,43 @@ static void test_init_all_repeats_a_card_and_splits_in_a_group(void **state)
     destroy_all(evens, RANKS);
 }
 
+/* Each thread drives half of the ranks, or one drives all. */
+static void relay(job_rank *self)
+{
+    int count = RANKS / self->size;
+    ncclComm_t comms[RANKS];
+    member m[RANKS];
+    int32_t *all[RANKS];
+
+    check_nccl(ncclGroupStart());
+    for (int i = 0; i < count; i++)
+        check_nccl(ncclCommInitRank(&comms[i], RANKS, rig_id(self), self->rank * count + i));
+    check_nccl(ncclGroupEnd());
+    for (int i = 0; i < count; i++)
+        m[i] = member_open(comms[i]);
+    for (int recv_first = 0; recv_first < 2; recv_first++) {
+        for (int i = 0; i < count; i++)
+            all[i] = member_begin_ring(&m[i], LONG);
+        job_barrier();
+        check_nccl(ncclGroupStart());
+        for (int i = 0; i < count; i++)
+            member_pass_round_ring(&m[i], all[i], LONG, recv_first);
+        check_nccl(ncclGroupEnd());
+        for (int i = 0; i < count; i++)
+            check_ramp(&m[i], all[i], RANKS * LONG, 0);
+    }
+    job_barrier();
+    for (int i = 0; i < count; i++)
+        member_close(&m[i]);
+}
+
+static void test_a_group_passes_on_what_it_receives(void **state)
+{
+    (void)state;
+    job_run(rig_job(1, false), relay);
+    job_run(rig_job(2, false), relay);
+}
+
 static void test_ranks_take_the_current_card(void **state)
 {
     unsigned (*retain)(void **, int), (*push)(void *), (*pop)(void **);
@@ -281,6 +318,7 @@ int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_init_all_repeats_a_card_and_splits_in_a_group),
+        cmocka_unit_test(test_a_group_passes_on_what_it_receives),
         cmocka_unit_test(test_ranks_take_the_current_card),
         cmocka_unit_test(test_scalable_init_in_a_group_and_growth),
         cmocka_unit_test(test_non_blocking_init_with_other_releases_configurations),
