@@ -92,10 +92,11 @@ tutti_status wait_pause(waiting *w, int rank)
         w->stall.since = w->inspected = now;
     if (now - w->inspected >= INSPECT_SECONDS)
         TRY(inspect(w, rank, now));
-    if (w->interruptible && interrupt_asked(now - w->stall.since))
-        return team_interrupt(w->dsm->team, w->what);
     bool sleeps = now - w->stall.since >= YIELD_SECONDS;
     borrow_port(w, !sleeps);
+    /* The function may block, so the port's thread must have it back by now. */
+    if (w->interruptible && interrupt_asked(now - w->stall.since))
+        return team_interrupt(w->dsm->team, w->what);
     if (sleeps)
         sleep_until_woken(w);
     else if (!w->polls || !link_poll(w->dsm))

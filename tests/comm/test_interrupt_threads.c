@@ -1,8 +1,12 @@
 /* tutti_set_interrupt, in every kind of wait. Rank 1 is interrupted while rank 0 stays away. */
+#include <poll.h>
+#include <signal.h>
+#include <sys/time.h>
+
 #include "base/util.h"
 #include "support/job.h"
 
-enum { FLAG_INTERRUPTED, FLAG_ASKED, FLAG_LOCKED };
+enum { FLAG_INTERRUPTED, FLAG_ASKED, FLAG_LOCKED, FLAG_SERVED };
 enum { BYTES = 8 << 20 }; /* more than a send can leave behind */
 
 typedef struct {
@@ -224,6 +228,53 @@ static void test_shared_memory(void **state)
     }
 }
 
+static void lose_the_cpu(int number)
+{
+    (void)number;
+    poll(NULL, 0, 30);
+}
+
+static int await_service(void *unused)
+{
+    (void)unused;
+    job_raise(FLAG_ASKED);
+    job_await(FLAG_SERVED);
+    return 0;
+}
+
+/* A wait polls its rank's port at first. This one passes from that straight to asking the function. */
+static void serve_while_asking(job_rank *self)
+{
+    tutti_dsm_layout layout = {.size = sizeof layout, .spread = TUTTI_ONE_HOME, .home_rank = 1};
+    const uint64_t *key = self->context;
+    uint64_t before;
+    tutti_dsm *dsm;
+    void *word;
+
+    check_ok(tutti_dsm_create(self->comm, &dsm));
+    check_ok(tutti_dsm_alloc(dsm, sizeof before, &layout, &word));
+    /* The first request also makes the connection, which is slow. */
+    check_ok(tutti_dsm_lock(dsm, *key));
+    check_ok(tutti_dsm_unlock(dsm, *key));
+    job_barrier();
+    if (self->rank == 1) {
+        job_await(FLAG_LOCKED);
+        signal(SIGALRM, lose_the_cpu);
+        setitimer(ITIMER_REAL, &(struct itimerval){.it_value.tv_usec = 1000}, NULL);
+        tutti_set_interrupt(await_service, NULL);
+        check_ok(tutti_dsm_lock(dsm, *key));
+        tutti_set_interrupt(NULL, NULL);
+    } else {
+        check_ok(tutti_dsm_lock(dsm, *key));
+        job_raise(FLAG_LOCKED);
+        job_await(FLAG_ASKED);
+        check_ok(tutti_dsm_fetch_add(dsm, word, 1, &before));
+        job_raise(FLAG_SERVED);
+    }
+    check_ok(tutti_dsm_unlock(dsm, *key));
+    check_ok(tutti_dsm_destroy(dsm));
+}
+
 static void test_across_hosts(void **state)
 {
     (void)state;
@@ -235,6 +286,21 @@ static void test_across_hosts(void **state)
     run_scenes((job){.size = 2, .hosts = "2"});
 }
 
+static void test_a_rank_answers_requests_while_its_function_blocks(void **state)
+{
+    job description = {.size = 2, .processes = true, .hosts = "2", .config.timeout_seconds = 30};
+
+    (void)state;
+#ifdef __SANITIZE_THREAD__
+    skip();
+#endif
+    test_require_network();
+    for (uint64_t key = 0; key < 4; key++) {
+        description.context = &key;
+        job_run(description, serve_while_asking);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -242,6 +308,7 @@ int main(void)
         cmocka_unit_test(test_a_wait_goes_on_if_the_function_declines),
         cmocka_unit_test(test_joining),
         cmocka_unit_test(test_shared_memory),
+        cmocka_unit_test(test_a_rank_answers_requests_while_its_function_blocks),
         cmocka_unit_test(test_across_hosts),
     };
 
