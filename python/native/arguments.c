@@ -41,12 +41,29 @@ static bool has_array(const call *c, int side)
     return has && (!(has & AT_ROOT) || c->loan->comm->rank == c->rank);
 }
 
-static bool borrow(call *c, int side, PyObject *object, const char *name)
+static bool borrow_copy(call *c, int side, PyObject *object)
+{
+    /* A broadcast's root has the result already. */
+    bool replaced = c->in_place && !(c->kind == CALL_BROADCAST && has_array(c, IN));
+    array_use use = side == OUT ? ARRAY_FILLED : replaced ? ARRAY_REPLACED : ARRAY_READ;
+
+    if (PyErr_Occurred() && !error_is_ours(PyErr_Occurred()))
+        return false;
+    PyErr_Clear();
+    return array_borrow_copy(&c->loan->arrays[side], object, array_names[side], use, group_is_open(),
+                             c->loan->stream);
+}
+
+static bool borrow(call *c, int side, PyObject *object)
 {
     const loan *l = c->loan;
+    const char *name = array_names[side];
     array *a = &c->loan->arrays[side];
+    bool held = array_borrow(a, object, name, l->stream ? l->stream->card_stream : NULL);
 
-    if (!array_borrow(a, object, name, l->stream ? l->stream->card_stream : NULL))
+    if (held ? a->read_only && (side == OUT || c->in_place) : a->copyable)
+        held = borrow_copy(c, side, object);
+    if (!held)
         return false;
     c->buffers[side] = a->data;
     c->dtype = a->dtype;
@@ -104,7 +121,7 @@ static bool check_size(const call *c, int side)
 
 static bool read_input(call *c)
 {
-    if (!borrow(c, IN, c->given[GIVEN_X], "x"))
+    if (!borrow(c, IN, c->given[GIVEN_X]))
         return false;
     c->count = c->loan->arrays[IN].count;
     if (c->info->blocks[IN] & ALL)
@@ -144,10 +161,8 @@ static bool read_output(call *c, bool has_input)
 {
     const array *x = &c->loan->arrays[IN], *out = &c->loan->arrays[OUT];
 
-    if (!borrow(c, OUT, c->result, "out"))
+    if (!borrow(c, OUT, c->result))
         return false;
-    if (out->read_only)
-        return REFUSE("`out` is read-only");
     if (!has_input)
         c->count = out->count;
     else if (x->dtype != out->dtype || x->boolean != out->boolean)
@@ -155,16 +170,14 @@ static bool read_output(call *c, bool has_input)
     return check_size(c, OUT);
 }
 
-/* With no `out`, a result of x's size replaces x, and any other is a new array. */
 static bool supply_output(call *c)
 {
     PyObject *x = c->given[GIVEN_X];
 
-    if (c->info->blocks[IN] & ONE && c->info->blocks[OUT] & ONE) {
+    if (c->in_place) {
         c->buffers[OUT] = c->buffers[IN];
         c->result = Py_NewRef(x);
-        return !c->loan->arrays[IN].read_only ||
-               REFUSE("`x` is read-only, so the result can't replace it; pass `out`");
+        return true;
     }
     c->result = array_allocate(&c->loan->arrays[IN], x, result_shape(c));
     return c->result && read_output(c, true);
@@ -180,6 +193,8 @@ bool call_read_arguments(call *c)
     bool has_input = has_array(c, IN), has_output = has_array(c, OUT);
     /* Off the root, x still shows what the result is like. */
     bool supplied = has_output && out == Py_None && c->info->blocks[IN];
+    /* With no `out`, a result of x's size replaces x, and any other is a new array. */
+    c->in_place = supplied && c->info->blocks[IN] & ONE && c->info->blocks[OUT] & ONE;
     if (supplied && !has_input && c->given[GIVEN_X] == Py_None)
         return REFUSE("rank %d has no `x`, so it needs an `out`", c->loan->comm->rank);
     if ((has_input || supplied) && !read_input(c))

@@ -1,11 +1,12 @@
 #include "array.h"
 
-static PyObject *export, *allocate;
+static PyObject *export, *allocate, *stand_in;
 
 bool arrays_start(void)
 {
     return (export = import_name("tutti._arrays", "export")) &&
-           (allocate = import_name("tutti._arrays", "allocate"));
+           (allocate = import_name("tutti._arrays", "allocate")) &&
+           (stand_in = import_name("tutti._copies", "stand_in"));
 }
 
 /* The kinds are NumPy's letters. */
@@ -48,8 +49,8 @@ bool array_measure(array *a, const Py_ssize_t *strides, Py_ssize_t element, cons
         contiguous &= !strides || a->shape[axis] == 1 || (size_t)strides[axis] == a->count * (size_t)element;
         a->count *= (size_t)a->shape[axis];
     }
-    return contiguous || a->count == 0 ||
-           REFUSE("`%s` is not contiguous in C order; pass a contiguous copy", name);
+    a->copyable = !contiguous && a->count != 0;
+    return !a->copyable || REFUSE("`%s` is not contiguous in C order", name);
 }
 
 static bool read_view(array *a, const char *name)
@@ -70,7 +71,8 @@ static bool read_view(array *a, const char *name)
         return REFUSE("`%s` has elements of the format \"%.80s\", which is none of Tutti's types; to move "
                       "them, view them as uint8",
                       name, whole);
-    if ((*whole == '>' || *whole == '!') && a->view.itemsize > 1)
+    a->copyable = (*whole == '>' || *whole == '!') && a->view.itemsize > 1;
+    if (a->copyable)
         return REFUSE("`%s` is byte-swapped; convert it to this machine's order", name);
     return array_measure(a, a->view.strides, a->view.itemsize, name);
 }
@@ -89,7 +91,10 @@ static bool read_export(array *a, PyObject *object, const char *name, void *stre
     } else if (done) {
         a->capsule = Py_NewRef(memory);
         done = dlpack_read(a, name);
-        a->read_only = done && (a->read_only || read_only);
+        a->read_only |= read_only;
+    } else {
+        a->copyable = PyLong_Check(object) || PyFloat_Check(object) || PyComplex_Check(object) ||
+                      PyList_Check(object) || PyTuple_Check(object);
     }
     Py_XDECREF(exported);
     return done;
@@ -114,6 +119,31 @@ void array_release(array *a)
     if (a->view.obj)
         PyBuffer_Release(&a->view);
     Py_CLEAR(a->capsule);
+    Py_CLEAR(a->stand_in);
+}
+
+bool array_borrow_copy(array *a, PyObject *object, const char *name, array_use use, bool grouped,
+                       bool streamed)
+{
+    array_release(a);
+    a->stand_in =
+        PyObject_CallFunction(stand_in, "Osiiii", object, name, use, a->read_only, grouped, streamed);
+    return a->stand_in && array_borrow(a, PyTuple_GetItem(a->stand_in, 0), name, NULL);
+}
+
+bool array_deliver(const array *a, PyObject **result)
+{
+    PyObject *deliver = a->stand_in ? PyTuple_GetItem(a->stand_in, 1) : Py_None;
+
+    if (deliver == Py_None)
+        return true;
+    PyObject *delivered = PyObject_CallNoArgs(deliver);
+    if (!delivered)
+        return false;
+    Py_DECREF(result ? *result : delivered);
+    if (result)
+        *result = delivered;
+    return true;
 }
 
 const char *array_type_name(const array *a)
@@ -123,7 +153,9 @@ const char *array_type_name(const array *a)
 
 PyObject *array_allocate(const array *a, PyObject *object, PyObject *shape)
 {
-    return shape ? PyObject_CallFunction(allocate, "ONs", object, shape, array_type_name(a)) : NULL;
+    PyObject *like = a->stand_in ? PyTuple_GetItem(a->stand_in, 0) : object;
+
+    return shape ? PyObject_CallFunction(allocate, "ONs", like, shape, array_type_name(a)) : NULL;
 }
 
 /* As in NumPy, a sum of bools is their `or`. */

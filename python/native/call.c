@@ -150,6 +150,8 @@ static PyObject *make_call(PyObject *Py_UNUSED(module), PyObject *const *given, 
     loan_init(l, comm);
     call_init(&c, (call_kind)kind, given, l);
     bool accepted = l->accepted = submit(&c);
+    if (accepted && l == &brief)
+        accepted = loan_deliver(l, &c.result);
     PyObject *exception = accepted ? NULL : error_take();
     for (int i = 0; i < c.table_count; i++)
         table_release(&c.tables[i]);

@@ -55,6 +55,7 @@ typedef struct {
     table tables[TABLE_COUNT];
     int table_count; /* that have been read */
 
+    bool in_place;
     void *buffers[2];
     size_t count;
     tutti_dtype dtype;

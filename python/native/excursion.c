@@ -49,7 +49,7 @@ static int run_handlers(void *context)
     if (e->interrupted || e->hurried)
         return true;
     PyEval_RestoreThread(e->thread);
-    in_handler = true;
+    in_handler = e->asked = true;
     e->interrupted = PyErr_CheckSignals() != 0;
     in_handler = false;
     e->thread = PyEval_SaveThread();
@@ -92,5 +92,7 @@ bool excursion_end(excursion *e, tutti_status status)
     PyEval_RestoreThread(e->thread);
     if (status && !e->interrupted)
         raise_failure(status);
+    if (e->asked)
+        handles_destroy_postponed();
     return !status && !e->interrupted;
 }

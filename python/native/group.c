@@ -39,6 +39,8 @@ static PyObject *end(PyObject *Py_UNUSED(self), PyObject *Py_UNUSED(nothing))
         own.loans = NULL;
     }
     bool fine = excursion_end(&away, tutti_group_end());
+    for (const loan *l = loans; l && fine; l = l->next)
+        fine = !l->accepted || loan_deliver(l, NULL);
     PyObject *exception = fine ? NULL : error_take();
     for (loan *next; loans; loans = next) {
         next = loans->next;

@@ -9,6 +9,7 @@ static const char *const kind_names[] = {"communicator", "stream", "shared memor
 static PyTypeObject *handle_type;
 static PyObject *handle_name;
 static unsigned forks;
+static handle *postponed;
 
 static void count_fork(void)
 {
@@ -92,17 +93,35 @@ static tutti_status destroy_object(handle_kind kind, void *pointer)
     return status;
 }
 
+/* The handle itself may be dying, so a copy takes over all that it holds. */
+static bool postpone(handle *h)
+{
+    handle *heir = PyMem_Malloc(sizeof *heir);
+
+    if (!heir)
+        return PyErr_NoMemory();
+    *heir = *h;
+    heir->next = postponed;
+    postponed = heir;
+    h->pointer = NULL;
+    h->loans = NULL;
+    h->keeps = h->failure = NULL;
+    return true;
+}
+
 /* A forked child has none of the library's threads, and must leave its parent's objects alone. */
-static bool destroy(handle *h, bool hurried)
+static bool destroy(handle *h)
 {
     void *pointer = h->pointer;
     excursion away;
 
-    if (!pointer || h->forks != forks || excursion_is_nested())
+    if (!pointer || h->forks != forks)
         return true;
+    if (excursion_is_nested())
+        return postpone(h);
     h->pointer = NULL;
     excursion_begin(&away);
-    if (hurried)
+    if (h->hurried)
         excursion_hurry(&away);
     bool fine = report_swept(h, excursion_end(&away, destroy_object(h->kind, pointer)));
     PyObject *exception = error_take();
@@ -118,9 +137,20 @@ static void destroy_unasked(handle *h)
 {
     PyObject *exception = error_take();
 
-    if (!destroy(h, false))
+    if (!destroy(h))
         PyErr_WriteUnraisable((PyObject *)handle_type);
     error_put(exception);
+}
+
+void handles_destroy_postponed(void)
+{
+    while (postponed) {
+        handle *h = postponed;
+        postponed = h->next;
+        destroy_unasked(h);
+        Py_XDECREF(h->failure);
+        PyMem_Free(h);
+    }
 }
 
 handle *handle_use(PyObject *object, handle_kind kind)
@@ -235,8 +265,9 @@ static PyObject *handle_close(PyObject *self, PyObject *hurried)
     handle *h = (handle *)self;
 
     h->closed = true;
+    h->hurried |= hurried == Py_True;
     if (!h->users)
-        return destroy(h, hurried == Py_True) ? Py_NewRef(Py_None) : NULL;
+        return destroy(h) ? Py_NewRef(Py_None) : NULL;
     if (h->kind == HANDLE_COMM && h->forks == forks)
         tutti_comm_abort(h->pointer);
     Py_RETURN_NONE;

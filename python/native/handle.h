@@ -7,16 +7,18 @@
 
 typedef enum { HANDLE_COMM, HANDLE_STREAM, HANDLE_DSM } handle_kind;
 
-typedef struct {
+typedef struct handle {
     PyObject base;
     handle_kind kind;
     void *pointer; /* null once destroyed */
     bool closed;   /* its last user destroys it */
     size_t users;
-    unsigned forks;  /* that led to the process that made it */
-    PyObject *keeps; /* until it is destroyed */
-    bool on_card;    /* its device is a CUDA card */
-    int rank, size;  /* a communicator's */
+    unsigned forks;      /* that led to the process that made it */
+    PyObject *keeps;     /* until it is destroyed */
+    bool hurried;        /* destroying it gives up on ranks that keep it waiting */
+    struct handle *next; /* among the postponed */
+    bool on_card;        /* its device is a CUDA card */
+    int rank, size;      /* a communicator's */
     /* The rest is a stream's. */
     void *card_stream;
     struct loan *loans;
@@ -47,6 +49,13 @@ void handle_leave(handle *h);
 /* Ends a loan from the heap whose call is no longer in a group. A stream keeps its arrays while it has work.
  */
 void loan_settle(loan *l);
+
+/* As array_deliver, for both arrays. */
+static inline bool loan_deliver(const loan *l, PyObject **result)
+{
+    return (!l->arrays[0].stand_in || array_deliver(&l->arrays[0], result)) &&
+           (!l->arrays[1].stand_in || array_deliver(&l->arrays[1], result));
+}
 
 /* Ends any loan at once. */
 void loan_end(loan *l);

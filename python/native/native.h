@@ -33,6 +33,7 @@ PyObject *error_put(PyObject *exception);
 typedef struct {
     PyThreadState *thread;
     bool hooked;      /* the library has its function */
+    bool asked;       /* so handlers may have run */
     bool interrupted; /* by a handler, whose exception is set */
     bool hurried;     /* every wait that stalls is interrupted */
 } excursion;
@@ -47,6 +48,9 @@ void excursion_hurry(excursion *e);
 /* Whether this thread is running a signal's handler within a wait, where no excursion can begin. */
 bool excursion_is_nested(void);
 PyObject *excursion_refuse_nested(void);
+
+/* handle.c: destroys what was closed or dropped there. Keeps any exception. */
+void handles_destroy_postponed(void);
 
 /* Whether `call` succeeded; if not, there is an exception. */
 #define RUN(e, call) (excursion_begin(e) && excursion_end((e), (call)))

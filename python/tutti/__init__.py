@@ -1,7 +1,7 @@
 """One memory and one set of collectives for a job of ranks."""
 
 from tutti import _native
-from tutti._communicator import Communicator, create_id, init
+from tutti._communicator import Communicator, Op, create_id, init
 from tutti._errors import (
     AbortedError,
     ArgumentError,
@@ -27,6 +27,7 @@ __all__ = [
     "DeviceError",
     "Error",
     "MismatchError",
+    "Op",
     "OperatingSystemError",
     "OutOfMemoryError",
     "PeerLostError",

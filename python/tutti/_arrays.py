@@ -17,6 +17,10 @@ _DLPACK_CUDA = (2, 13)
 _DLPACK_DEFAULT_STREAM = 1
 
 
+def is_jax(array: object) -> bool:
+    return type(array).__module__.partition(".")[0] in ("jax", "jaxlib")
+
+
 def export(array: Any, name: str, stream: int) -> tuple[object, int, bool]:
     """A buffer and its true type, or a DLPack capsule and 0; then whether it must be taken as read-only."""
     numpy = sys.modules.get("numpy")
@@ -28,6 +32,13 @@ def export(array: Any, name: str, stream: int) -> tuple[object, int, bool]:
     if not hasattr(array, "__dlpack__"):
         raise ArgumentError(f"`{name}` is of type {type(array).__name__}, which is no array or tensor")
 
+    if hasattr(array, "is_neg"):
+        # PyTorch would export such a view's memory, with the wrong sign.
+        if array.is_neg():
+            raise ArgumentError(f"`{name}` is a negated view; pass {name}.resolve_neg()")
+        if array.requires_grad:
+            array = array.detach()
+
     on_card = array.__dlpack_device__()[0] in _DLPACK_CUDA
     options = {"stream": stream or _DLPACK_DEFAULT_STREAM} if on_card else {}
     try:
@@ -35,7 +46,7 @@ def export(array: Any, name: str, stream: int) -> tuple[object, int, bool]:
     except TypeError:
         capsule = array.__dlpack__(**options)
     # JAX's arrays are immutable, but its capsules don't say so.
-    return capsule, 0, type(array).__module__.partition(".")[0] in ("jax", "jaxlib")
+    return capsule, 0, is_jax(array)
 
 
 def allocate(like: Any, shape: tuple[int, ...], type_name: str) -> object:

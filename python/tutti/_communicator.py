@@ -2,7 +2,7 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Sequence
-from typing import Any, Literal, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Literal, SupportsIndex, TypeVar, overload
 
 from tutti import _native
 from tutti._errors import ArgumentError
@@ -11,19 +11,27 @@ from tutti._resource import COMMUNICATOR, Resource
 from tutti._stream import Stream
 
 Op = Literal["sum", "prod", "min", "max", "avg", "and", "or", "xor"]
-Table = Sequence[int]
 
-# Any object that has the buffer protocol or DLPack's.
-Array = TypeVar("Array")
+if TYPE_CHECKING:
+    import numpy
+    import typing_extensions
+    from numpy.typing import NDArray
+
+    # Any object that has the buffer protocol or DLPack's. What is plain gets its new results from NumPy.
+    Array = typing_extensions.TypeVar("Array", default=NDArray[Any])
+    Plain = complex | Sequence[Any] | numpy.generic
+    Table = Sequence[SupportsIndex] | NDArray[numpy.integer[Any]]
+else:
+    Array, Plain, Table = TypeVar("Array"), complex | Sequence[Any], Sequence[SupportsIndex]
 
 
 class Communicator(Resource):
     """One rank's part in a set of ranks. It comes from `init`, `split` or `shrink`.
 
     Every rank makes the same collectives in the same order, with equal sizes, types, operations and roots.
-    Arrays are contiguous, on the CPU or on the rank's card. A call returns its result: `out` if given, else
-    `x` itself for allreduce, reduce and broadcast, else a new array. With a `stream`, or in a `group`, the
-    result is filled later.
+    Arrays are on the CPU or on the rank's card; numbers and lists of them serve too. A call returns its
+    result: `out` if given, else a new array, except that allreduce, reduce and broadcast replace `x` (or give
+    a new one, if it is immutable). With a `stream`, or in a `group`, the result is filled later.
     """
 
     __slots__ = ("_device", "_rank", "_size")
@@ -86,7 +94,7 @@ class Communicator(Resource):
         return call(_native.REDUCE, self._handle, stream, x, out, op, root)
 
     def reduce_scatter(
-        self, x: Array, op: Op = "sum", *, out: Array | None = None, stream: Stream | None = None
+        self, x: Array | Plain, op: Op = "sum", *, out: Array | None = None, stream: Stream | None = None
     ) -> Array:
         """As `allreduce`, but rank r gets only block r of the result, along the first axis."""
         return call(_native.REDUCE_SCATTER, self._handle, stream, x, out, op, None)
@@ -97,29 +105,34 @@ class Communicator(Resource):
         """Gives every rank the root's `x`."""
         return call(_native.BROADCAST, self._handle, stream, x, out, None, root)
 
-    def allgather(self, x: Array, *, out: Array | None = None, stream: Stream | None = None) -> Array:
+    def allgather(self, x: Array | Plain, *, out: Array | None = None, stream: Stream | None = None) -> Array:
         """Joins every rank's `x` along the first axis, in rank order."""
         return call(_native.ALLGATHER, self._handle, stream, x, out, None, None)
 
     def gather(
-        self, x: Array, *, root: int = 0, out: Array | None = None, stream: Stream | None = None
+        self, x: Array | Plain, *, root: int = 0, out: Array | None = None, stream: Stream | None = None
     ) -> Array | None:
         """As `allgather`, for the root alone. The other ranks get None."""
         return call(_native.GATHER, self._handle, stream, x, out, None, root)
 
     def scatter(
-        self, x: Array | None, *, root: int = 0, out: Array | None = None, stream: Stream | None = None
+        self,
+        x: Array | Plain | None,
+        *,
+        root: int = 0,
+        out: Array | None = None,
+        stream: Stream | None = None,
     ) -> Array:
         """Gives rank r block r of the root's `x`, along the first axis. A rank with no `x` passes `out`."""
         return call(_native.SCATTER, self._handle, stream, x, out, None, root)
 
-    def alltoall(self, x: Array, *, out: Array | None = None, stream: Stream | None = None) -> Array:
+    def alltoall(self, x: Array | Plain, *, out: Array | None = None, stream: Stream | None = None) -> Array:
         """Block d of rank s's `x` becomes block s of rank d's result. Never in place."""
         return call(_native.ALLTOALL, self._handle, stream, x, out, None, None)
 
     def allgatherv(
         self,
-        x: Array,
+        x: Array | Plain,
         counts: Table,
         *,
         offsets: Table | None = None,
@@ -134,7 +147,7 @@ class Communicator(Resource):
 
     def reduce_scatterv(
         self,
-        x: Array,
+        x: Array | Plain,
         counts: Table,
         op: Op = "sum",
         *,
@@ -147,7 +160,7 @@ class Communicator(Resource):
 
     def gatherv(
         self,
-        x: Array,
+        x: Array | Plain,
         counts: Table,
         *,
         root: int = 0,
@@ -160,7 +173,7 @@ class Communicator(Resource):
 
     def scatterv(
         self,
-        x: Array | None,
+        x: Array | Plain | None,
         counts: Table,
         *,
         root: int = 0,
@@ -173,7 +186,7 @@ class Communicator(Resource):
 
     def alltoallv(
         self,
-        x: Array,
+        x: Array | Plain,
         send_counts: Table,
         recv_counts: Table,
         *,

@@ -132,12 +132,12 @@ def call(
     kind: int,
     comm: Handle,
     stream: object,
-    x: _Array | None,
+    x: object,
     out: _Array | None,
     op: str | None,
     rank: int | None,
     /,
-    *tables: _Table,
+    *tables: object,
 ) -> _Array: ...
 
 ALLREDUCE: Final[int]

@@ -4,8 +4,11 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import functools
 import itertools
+import os
 import sys
+import threading
 import weakref
 from types import TracebackType
 from typing import ClassVar, NoReturn, Self
@@ -30,6 +33,7 @@ class Resource:
     def _own(self, kind: int, pointer: int, device: str = "cpu", keeps: object = None) -> None:
         self._handle = _native.Handle(kind, pointer, device.startswith("cuda:"), keeps)
         _living[kind, next(_numbers)] = self
+        _hook_multiprocessing(os.getpid())
 
     def _close(self, exception: BaseException | None) -> None:
         self._handle.close(isinstance(exception, self._HURRIED_BY))
@@ -55,7 +59,7 @@ class Resource:
 @atexit.register
 def _close_all() -> None:
     """So that queued calls finish before their arrays go, and other hosts get what was sent to them."""
-    uncaught = getattr(sys, "last_value", None)
+    uncaught = sys.exception() or getattr(sys, "last_value", None)
     for key in sorted(_living):
         try:
             if resource := _living.get(key):
@@ -66,3 +70,25 @@ def _close_all() -> None:
             pass
         except KeyboardInterrupt as interruption:
             uncaught = interruption
+
+
+def _other_threads() -> list[threading.Thread]:
+    """Those for which the process's end waits."""
+    own = threading.current_thread()
+    return [each for each in threading.enumerate() if each.is_alive() and not each.daemon and each is not own]
+
+
+def _close_all_last() -> None:
+    while others := _other_threads():
+        if threading.current_thread() is threading.main_thread():
+            threading.Thread(target=_close_all_last).start()
+            return
+        others[0].join()
+    _close_all()
+
+
+@functools.cache
+def _hook_multiprocessing(pid: int) -> None:
+    """Its forked children skip `atexit`. They run finalizers, though perhaps before their threads end."""
+    if (util := sys.modules.get("multiprocessing.util")) and sys.modules["multiprocessing"].parent_process():
+        util.Finalize(None, _close_all_last, exitpriority=-1000)

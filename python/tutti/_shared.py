@@ -3,6 +3,7 @@ from __future__ import annotations
 import contextlib
 import itertools
 import operator
+import os
 import threading
 import weakref
 from collections.abc import Iterator, Sequence
@@ -38,6 +39,14 @@ class _Addresses:
         with cls._lock:
             found = cls._all[start] = cls._all.get(start) or cls(start, size)
         return found
+
+    @classmethod
+    def forget_all(cls) -> None:
+        """A forked child may lack these mappings, and its own may take their addresses."""
+        cls._all, cls._lock = weakref.WeakValueDictionary(), threading.Lock()
+
+
+os.register_at_fork(after_in_child=_Addresses.forget_all)
 
 
 class _Allocation:
@@ -196,8 +205,12 @@ class SharedMemory(Resource):
             _native.dsm_lock(dsm, key)
             try:
                 yield
-            finally:
-                _native.dsm_unlock(dsm, key)
+            except BaseException:
+                # If the exception has failed the shared memory, so does this, and must not replace it.
+                with contextlib.suppress(Error):
+                    _native.dsm_unlock(dsm, key)
+                raise
+            _native.dsm_unlock(dsm, key)
 
     def fetch_add(self, array: NDArray[Any], index: Index, amount: int = 1) -> int:
         """Atomically adds to `array[index]`, an int64 or uint64 that wraps, and returns its earlier value."""

@@ -28,7 +28,7 @@ class Tensor:
     def __dlpack_device__(self):
         return self.fields.get(self.DEVICE, 1), 0
 
-    def __dlpack__(self, *, stream=None, max_version=None):
+    def __dlpack__(self, *, stream=None, max_version=None, dl_device=None, copy=None):
         self.stream = stream
         capsule = self.values.__dlpack__(max_version=max_version)
         for offset, value in self.fields.items():
@@ -93,13 +93,7 @@ def frozen():
 @pytest.mark.parametrize(
     "x, words",
     [
-        (np.ones(8)[::2], "not contiguous"),
-        (np.ones(8)[::-1], "not contiguous"),
-        (np.ones((2, 3)).T, "not contiguous"),
-        (np.broadcast_to(np.ones(1), 4), "not contiguous"),
-        (Tensor(np.ones((2, 3)).T), "not contiguous"),
-        (np.ones(4, ml_dtypes.bfloat16)[::2], "not contiguous"),
-        (np.ones(4, ">f4"), "byte-swapped"),
+        (np.broadcast_to(np.ones(1), 4), "`x` is read-only"),
         (np.array([None]), "Python objects"),
         (np.array(["text"]), "none of Tutti's types"),
         (np.zeros(2, "i4,f4"), "none of Tutti's types"),
@@ -108,14 +102,15 @@ def frozen():
         (np.zeros(2, ml_dtypes.float8_e4m3fnuz), "float8_e4m3fnuz"),
         (Tensor(np.zeros(2, np.uint8), {Tensor.CODE: 11}), "DLPack's type 11"),
         (frozen(), "`x` is read-only"),
-        (np.float32(1), "`x` is read-only"),
-        (b"text", "`x` is read-only"),
         (Tensor(frozen()), "`x` is read-only"),
         (Tensor(np.ones(2), {Tensor.FLAGS: 2}), "`x` is read-only"),
         (LegacyTensor(frozen()), "BufferError"),
         (Tensor(np.ones(2), {Tensor.MAJOR: 2}), "version 2"),
         (Tensor(np.ones(2), {Tensor.DEVICE: 10}), "neither the CPU nor CUDA"),
-        ([1, 2], "type list, which is no array"),
+        ([[1], [2]], "nested list"),
+        ([[1], 2], "inhomogeneous"),
+        (2**64, "Python objects"),
+        ("text", "type str, which is no array"),
         (None, "type NoneType, which is no array"),
     ],
 )
@@ -157,8 +152,13 @@ def test_pytorch():
             assert comm.allreduce(x) is x
             gathered = comm.allgather(x)
             assert gathered.dtype == x.dtype and gathered.tolist() == [[2, 6], [2, 6]]
-        with pytest.raises(tutti.ArgumentError, match="detach"):
-            comm.allreduce(torch.ones(2, requires_grad=True))
+        weights = torch.nn.Parameter(torch.tensor([[1.0, 2], [3, 4]]))
+        assert comm.allreduce(weights) is weights
+        comm.allreduce(weights[:, 1])
+        assert comm.allgather(weights.T).tolist() == [[2, 6], [8, 16]] * 2
+        assert comm.allreduce(weights.sum()).item() == 64
+        with pytest.raises(tutti.ArgumentError, match="resolve_neg"):
+            comm.allgather(torch.tensor(1j).conj().imag)
 
 
 def test_jax():
@@ -170,5 +170,10 @@ def test_jax():
             x = jax.numpy.ones(2, name)
             gathered = comm.allgather(x)
             assert gathered.dtype == x.dtype and gathered.tolist() == [1] * 4
-            with pytest.raises(tutti.ArgumentError, match="read-only"):
-                comm.allreduce(x)
+            total = comm.allreduce(x)
+            assert (type(total), total.dtype, total.tolist(), x.tolist()) == (
+                type(x),
+                x.dtype,
+                [2, 2],
+                [1, 1],
+            )

@@ -183,8 +183,8 @@ def test_a_refusal_tells_the_other_ranks(attempt):
     @on_threads(2)
     def _(comm):
         error = tutti.ArgumentError if comm.rank else tutti.MismatchError
-        with pytest.raises(error, match=("" if comm.rank else "rank 1 .*") + "`x` is not contiguous"):
-            attempt(comm, np.ones(8)[::2] if comm.rank else np.ones(4))
+        with pytest.raises(error, match=("" if comm.rank else "rank 1 .*") + "`x` holds Python objects"):
+            attempt(comm, np.ones(4, object) if comm.rank else np.ones(4))
         with comm.shrink() as again:
             again.barrier()
         with pytest.raises(tutti.MismatchError):

@@ -44,11 +44,9 @@ CHECKS = """
         assert whole.tolist() == [[2] * 3] * 4 and world.reduce_scatter(whole).tolist() == [[4] * 3] * 2
     assert world.allreduce(ones(3), out=np.zeros(3, np.float32)).tolist() == [2] * 3
     assert world.allgatherv(ones(world.rank + 1), [1, 2]).tolist() == [1] * 3
-    try:
-        world.allreduce(ones((2, 3)).T)
-        sys.exit("not refused")
-    except tutti.ArgumentError as error:
-        assert "not contiguous" in str(error)
+    grid = ones((2, 3))
+    world.allreduce(grid[:, 1])
+    assert grid.tolist() == [[1, 2, 1]] * 2
 
     side, x = Side(), ones(1 << 20)
     x += 0

@@ -142,6 +142,38 @@ def test_a_handler_may_end_the_communicator(method):
             comm.recv(np.ones(1), 1 - comm.rank)
 
 
+@pytest.mark.parametrize("end", [lambda held: held[0].close(), list.clear])
+def test_what_a_handler_closes_or_drops_goes_when_the_wait_ends(end):
+    handled = threading.Event()
+
+    @on_threads(2)
+    def _(comm):
+        held = [comm.split(0)]
+        if comm.rank == 0:
+            with alarm(lambda: (end(held), handled.set())):
+                comm.barrier()
+        else:
+            assert handled.wait(60)
+            comm.barrier()
+            with pytest.raises(tutti.PeerLostError, match="destroyed its communicator"):
+                held[0].barrier()
+        comm.barrier()
+
+
+def test_leaving_a_lock_keeps_the_interruption():
+    interrupted = threading.Event()
+
+    @on_threads(2)
+    def _(comm):
+        with contextlib.suppress(tutti.AbortedError), tutti.SharedMemory(comm) as shared:
+            if comm.rank == 0:
+                with pytest.raises(BaseException) as caught, shared.lock(), alarm(press_ctrl_c):
+                    shared.barrier()
+                interrupted.set()
+            assert interrupted.wait(60)
+        assert comm.rank or caught.type is KeyboardInterrupt
+
+
 @pytest.mark.parametrize("hosts", ["1", "2"])
 def test_sigint_in_shared_memory(hosts):
     program = """

@@ -122,6 +122,29 @@ def test_exit_finishes_queued_calls_and_survives_a_blocked_thread():
     assert succeeds(on_processes(2, program)) == ["5"]
 
 
+@pytest.mark.parametrize("start", ["send()", "threading.Timer(0.1, send).start()"])
+def test_a_child_of_multiprocessing_finishes_its_queued_calls(start):
+    program = f"""
+        import multiprocessing, numpy, warnings
+        warnings.simplefilter("ignore", DeprecationWarning)
+
+        def send():
+            world.send(numpy.full(1 << 22, 5), 1, stream=stream)
+
+        def child():
+            global world, stream
+            world, stream = tutti.init(id=identity, rank=0, size=2), tutti.Stream()
+            {start}
+
+        identity = tutti.create_id()
+        multiprocessing.get_context("fork").Process(target=child).start()
+        with tutti.init(id=identity, rank=1, size=2) as world:
+            time.sleep(0.3)
+            print(world.recv(numpy.zeros(1 << 22, int), 0)[-1])
+        """
+    assert succeeds(on_processes(1, program)) == ["5"]
+
+
 def test_a_killed_rank_is_named():
     program = """
         world = tutti.init()

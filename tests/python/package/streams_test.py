@@ -84,7 +84,7 @@ def test_an_exception_in_a_group_aborts_what_was_noted():
     @on_threads(2)
     def _(comm):
         with pytest.raises(tutti.ArgumentError, match="no array"), tutti.group():
-            comm.allreduce([])
+            comm.allreduce({})
         if comm.rank == 1:
             with pytest.raises(tutti.AbortedError, match="rank 0"):
                 comm.barrier()
