@@ -76,9 +76,11 @@ int ncclTeamRankToWorld(ncclComm_t comm, team of, int rank);
 int ncclTeamRankToLsa(ncclComm_t comm, team of, int rank);
 int ncclLLA2ACalcSlots(int elements, int element_bytes);
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the argument is a declaration's name. */
 #define SAME_AS(other, name)                                      \
     extern __typeof__(other) name __attribute__((alias(#other))); \
     extern __typeof__(other) p##name __attribute__((alias(#other)))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 team ncclTeamWorld(ncclComm_t comm)
 {
