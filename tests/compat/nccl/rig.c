@@ -81,7 +81,8 @@ member member_open(ncclComm_t comm)
     check_nccl(ncclCommCount(comm, &m.size));
     m.next = (m.rank + 1) % m.size;
     m.previous = (m.rank + m.size - 1) % m.size;
-    m.native = tutti_stream_native(m.stream);
+    /* The CPU must ignore any stream. */
+    m.native = rig_on_card ? tutti_stream_native(m.stream) : (cudaStream_t)16;
     return m;
 }
 
