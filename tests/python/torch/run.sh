@@ -8,6 +8,8 @@ shift
 [ $# -gt 0 ] || set -- 2.11.0 2.16.0
 cd "$(dirname "$0")"
 
+# The launchers import PyTorch a dozen times, which takes several times as long without its bytecode.
+unset PYTHONDONTWRITEBYTECODE
 export PYTHONPATH=$build/python PYTHONPYCACHEPREFIX=$build/torch/cache PATH=$build/bin:$PATH
 for release; do
     python=$(../../../scripts/torch-environment.sh "$build" "$release")
