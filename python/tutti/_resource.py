@@ -14,7 +14,7 @@ from types import TracebackType
 from typing import ClassVar, NoReturn, Self
 
 from tutti import _native
-from tutti._errors import Error, MismatchError
+from tutti._errors import ArgumentError, Error, MismatchError
 
 # As the extension numbers its handles. That is also the order in which they are closed at exit: a shared
 # memory waits for the other ranks, which may be waiting for this one in a communicator.
@@ -24,11 +24,18 @@ _numbers = itertools.count()
 _living: weakref.WeakValueDictionary[tuple[int, int], Resource] = weakref.WeakValueDictionary()
 
 
+def _is_failure(exception: BaseException | None) -> bool:
+    """Other ranks may then be waiting for a call that this one will never make."""
+    if isinstance(exception, SystemExit):
+        return exception.code not in (None, 0)
+    return isinstance(exception, Exception | KeyboardInterrupt)
+
+
 class Resource:
     __slots__ = ("__weakref__", "_handle")
 
-    # After these exceptions, closing gives up on ranks that keep it waiting.
-    _HURRIED_BY: ClassVar[tuple[type[BaseException], ...]] = (KeyboardInterrupt,)
+    # After these, closing still waits for other ranks: a call that all of them refuse does no harm.
+    _PATIENT_AFTER: ClassVar[tuple[type[BaseException], ...]] = (ArgumentError,)
 
     def _own(self, kind: int, pointer: int, device: str = "cpu", keeps: object = None) -> None:
         self._handle = _native.Handle(kind, pointer, device.startswith("cuda:"), keeps)
@@ -36,7 +43,7 @@ class Resource:
         _hook_multiprocessing(os.getpid())
 
     def _close(self, exception: BaseException | None) -> None:
-        self._handle.close(isinstance(exception, self._HURRIED_BY))
+        self._handle.close(_is_failure(exception) and not isinstance(exception, self._PATIENT_AFTER))
 
     def close(self) -> None:
         """Finishes this rank's queued calls, and frees the object. Closing it again does nothing."""
@@ -59,7 +66,8 @@ class Resource:
 @atexit.register
 def _close_all() -> None:
     """So that queued calls finish before their arrays go, and other hosts get what was sent to them."""
-    uncaught = sys.exception() or getattr(sys, "last_value", None)
+    # At a prompt, the last exception did not end the program.
+    uncaught = sys.exception() or (None if hasattr(sys, "ps1") else getattr(sys, "last_value", None))
     for key in sorted(_living):
         try:
             if resource := _living.get(key):

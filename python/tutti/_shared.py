@@ -109,7 +109,7 @@ class SharedMemory(Resource):
 
     __slots__ = ("_allocations", "_rank")
 
-    _HURRIED_BY = (KeyboardInterrupt, Exception)
+    _PATIENT_AFTER = ()
 
     # The collector can't make a collective call, so they are kept for the exit.
     _unclosed: set[SharedMemory] = set()

@@ -5,6 +5,7 @@ import signal
 import subprocess
 import sys
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -143,6 +144,32 @@ def test_a_child_of_multiprocessing_finishes_its_queued_calls(start):
             print(world.recv(numpy.zeros(1 << 22, int), 0)[-1])
         """
     assert succeeds(on_processes(1, program)) == ["5"]
+
+
+@pytest.mark.parametrize("exception", [KeyError(), SystemExit("bad input"), SystemExit(2)], ids=repr)
+@pytest.mark.parametrize("queues", [False, True])
+def test_a_block_that_fails_waits_for_no_other_rank(exception, queues):
+    @on_threads(2, timeout=20)
+    def _(comm):
+        expected = tutti.AbortedError if comm.rank else type(exception)
+        with pytest.raises(expected), tutti.Stream() if queues else tutti.SharedMemory(comm) as held:
+            if comm.rank == 1:
+                comm.barrier()
+            elif queues:
+                comm.recv(np.ones(1), 1, stream=held)
+            raise exception
+        comm.abort()
+
+
+def test_a_block_that_exits_with_success_waits():
+    @on_threads(2)
+    def _(comm):
+        with pytest.raises(SystemExit), tutti.SharedMemory(comm) as shared:
+            time.sleep(0.2 * comm.rank)
+            if comm.rank == 0:
+                sys.exit(0)
+            shared.close()
+            sys.exit(0)
 
 
 def test_a_killed_rank_is_named():
