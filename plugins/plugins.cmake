@@ -62,6 +62,7 @@ function(tutti_plugin_add_vendor target macro title source)
   endif()
 endfunction()
 
+# CMake ends a search path that installing would change with an empty entry, which is the working directory.
 function(tutti_plugin_begin target kind sdk folder runtime)
   set(here ${CMAKE_CURRENT_FUNCTION_LIST_DIR})
   add_library(${target} MODULE ${here}/${kind}/${kind}.c ${here}/support.c)
@@ -73,7 +74,7 @@ function(tutti_plugin_begin target kind sdk folder runtime)
                LIBRARY_OUTPUT_DIRECTORY ${folder}
                C_VISIBILITY_PRESET hidden
                CXX_VISIBILITY_PRESET hidden
-               BUILD_RPATH ${sdk}/lib64
+               BUILD_WITH_INSTALL_RPATH ON
                INSTALL_RPATH ${sdk}/lib64)
   target_include_directories(${target} PRIVATE ${here} ${here}/../include)
   target_include_directories(${target} SYSTEM PRIVATE ${sdk}/include)

@@ -58,6 +58,11 @@ expect "$(moved/bin/tutti info)" "cncl +absent: CNCL can't be loaded: .*libcncl.
 bench=(bench allgather -n 2 -b 1M -e 1M -w 0 --iters 1)
 moved/bin/tutti "${bench[@]}" --devices ascend:auto >/dev/null
 
+echo "a plug-in in its build tree takes no library from the working directory"
+cp "$build/tests/sdk/neuware/lib64/libcncl.so" .
+expect "$(TUTTI_DEVICE_PLUGINS=alone/tutti-plugins moved/bin/tutti info)" "through $work/alone" "cncl +absent"
+rm libcncl.so
+
 echo "with Tutti, from an SDK that has no cncl.h, and one that is not there"
 rm "$neuware/include/cncl.h"
 log=$(NEUWARE_HOME=$neuware ASCEND_HOME_PATH=$work/none cmake -S "$root" -B whole 2>&1)
