@@ -92,10 +92,19 @@ static tutti_status open_card(int device, tutti_plugin_card *card)
     return left ? left : status;
 }
 
+/* A full card may also give the error that stands for any failure of the driver's. */
 static tutti_status allocate(int device, size_t bytes, void **pointer)
 {
+    tutti_status status = CNRT(cnrtMalloc, pointer, bytes);
+    size_t unused = 0, total = 0;
+
     (void)device;
-    return CNRT(cnrtMalloc, pointer, bytes);
+    if (status != TUTTI_ERR_DEVICE)
+        return status;
+    if (cnrtMemGetInfo(&unused, &total) == MLU_SUCCESS)
+        return unused < bytes ? TUTTI_ERR_MEMORY : status;
+    forget_failure();
+    return status;
 }
 
 static tutti_status release(int device, void *pointer)

@@ -192,10 +192,28 @@ static void test_mlu_memory_is_known_before_any_device_is_open(void **state)
     job_run(j, pass_unannounced_memory);
 }
 
+static void ask_for_more_than_is_left(job_rank *self)
+{
+    tutti_device_info info = {.size = sizeof info};
+    tutti_device *device = tutti_comm_device(self->comm);
+    void *some, *all;
+
+    check_ok(tutti_device_describe(device, &info));
+    check_ok(tutti_malloc(device, BYTES, &some));
+    check_fails(tutti_malloc(device, info.memory_bytes, &all), TUTTI_ERR_MEMORY, "out of memory on");
+    tutti_free(some);
+}
+
+static void test_a_full_card_is_not_a_broken_one(void **state)
+{
+    job_run(vendor_job(*state, 1), ask_for_more_than_is_left);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         FOR_BOTH_VENDORS(test_the_owners_memory_queues_and_card),
+        FOR_BOTH_VENDORS(test_a_full_card_is_not_a_broken_one),
         cmocka_unit_test(test_mlu_memory_is_known_before_any_device_is_open),
     };
 

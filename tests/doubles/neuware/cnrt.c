@@ -120,10 +120,12 @@ cnrtRet_t cnrtDeviceGetPCIBusId(char *text, int capacity, int device)
     return check_card(device);
 }
 
+/* A full card has two answers, of which the variants take one each. */
 cnrtRet_t cnrtMalloc(void **memory, size_t bytes)
 {
     ENTER(current);
-    return answer(sdk_allocate(context(), SIDE_CARD, bytes, memory));
+    sdk_verdict verdict = sdk_allocate(context(), SIDE_CARD, bytes, memory);
+    return answer(verdict == SDK_NO_MEMORY && !DOUBLE_NEUWARE_SHIFT ? SDK_FAILED : verdict);
 }
 
 cnrtRet_t cnrtFree(void *memory)
