@@ -108,7 +108,10 @@ tutti_status stream_plugin_failure(tutti_stream *stream)
     if (stream->device->info.kind != TUTTI_DEVICE_PLUGIN)
         return TUTTI_OK;
     pthread_mutex_lock(&stream->lock);
-    tutti_status status = stream->error.status == TUTTI_ERR_DEVICE ? error_restore(&stream->error) : TUTTI_OK;
+    tutti_status saved = stream->error.status;
+    /* The others are a communicator's, and leave the device's data sound. */
+    bool of_device = saved == TUTTI_ERR_DEVICE || saved == TUTTI_ERR_MEMORY || saved == TUTTI_ERR_UNSUPPORTED;
+    tutti_status status = of_device ? error_restore(&stream->error) : TUTTI_OK;
     pthread_mutex_unlock(&stream->lock);
     return status;
 }

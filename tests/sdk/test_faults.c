@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "comm/comm.h"
+#include "device/plugin/plugin.h"
 #include "vendors.h"
 
 enum { COUNT = 1 << 15, RANKS = 4, CULPRIT = 2 };
@@ -172,7 +173,7 @@ static void test_a_mismatch_never_reaches_the_library(void **state)
     job_run(j, differ_in_count);
 }
 
-/* The copy from pageable memory runs on the caller, and only the stream remembers that it failed. */
+/* The copy from pageable memory runs on the caller, who may only ever wait for the queue itself. */
 static void fail_on_a_known_queue(job_rank *self)
 {
     const vendor *v = self->context;
@@ -185,7 +186,8 @@ static void fail_on_a_known_queue(job_rank *self)
     check(tutti_stream_native(stream));
     if (self->rank == CULPRIT)
         sdk_plant(v == &mlu ? "cnrtMemcpy" : "aclrtMemcpy", 1, ANY_CARD, FAULT_NOW);
-    check_ok(tutti_memcpy(buffer, &value, sizeof value, stream));
+    check(tutti_memcpy(buffer, &value, sizeof value, stream) ==
+          (self->rank == CULPRIT ? TUTTI_ERR_DEVICE : TUTTI_OK));
     check_ok(tutti_stream_after(follower, stream));
     check_fails(tutti_allreduce(buffer, buffer, 1, TUTTI_I32, TUTTI_SUM, self->comm, stream),
                 TUTTI_ERR_DEVICE, v->devices[CULPRIT]);
@@ -215,6 +217,51 @@ static void sum_after_a_failed_copy(job_rank *self)
     queue_a_copy(self, buffer, buffer + COUNT, stream);
     tutti_status status = tutti_allreduce(buffer, buffer, COUNT, TUTTI_I32, TUTTI_SUM, self->comm, stream);
     check_fails(status ? status : tutti_stream_wait(stream), TUTTI_ERR_DEVICE, "a planted fault");
+    tutti_stream_destroy(stream);
+    tutti_free(buffer);
+}
+
+/* Nothing has heard of the failure when the second stream's queue is told to follow the first. */
+static void sum_after_another_streams_failed_copy(job_rank *self)
+{
+    int32_t *buffer = card_buffer(self);
+    tutti_stream *first, *second;
+
+    check_ok(tutti_stream_create(tutti_comm_device(self->comm), &first));
+    check_ok(tutti_stream_create(tutti_comm_device(self->comm), &second));
+    queue_a_copy(self, buffer, buffer + COUNT, first);
+    check_ok(tutti_stream_after(second, first));
+    tutti_status status = tutti_allreduce(buffer, buffer, COUNT, TUTTI_I32, TUTTI_SUM, self->comm, second);
+    check_fails(status ? status : tutti_stream_wait(second), TUTTI_ERR_DEVICE, "a planted fault");
+    check(tutti_stream_wait(first) == (self->rank == CULPRIT ? TUTTI_ERR_DEVICE : TUTTI_OK));
+    tutti_stream_destroy(second);
+    tutti_stream_destroy(first);
+    tutti_free(buffer);
+}
+
+static tutti_status (*sound_copy)(int, void *, const void *, size_t, tutti_copy_way);
+
+/* As an SDK that stages pageable memory may. */
+static tutti_status lack_memory_for_a_byte(int device, void *to, const void *from, size_t bytes,
+                                           tutti_copy_way way)
+{
+    return bytes == 1 ? TUTTI_ERR_MEMORY : sound_copy(device, to, from, bytes, way);
+}
+
+static void sum_after_a_copy_that_lacked_memory(job_rank *self)
+{
+    tutti_device *device = tutti_comm_device(self->comm);
+    int32_t *buffer = card_buffer(self);
+    tutti_stream *stream;
+
+    sound_copy = plugin_of(device)->calls.copy;
+    if (self->rank == CULPRIT)
+        plugin_of(device)->calls.copy = lack_memory_for_a_byte;
+    check_ok(tutti_stream_create(device, &stream));
+    check_ok(tutti_memcpy(buffer, "x", 1, stream));
+    tutti_status status = tutti_allreduce(buffer, buffer, COUNT, TUTTI_I32, TUTTI_SUM, self->comm, stream);
+    check(status || tutti_stream_wait(stream));
+    check(strstr(tutti_last_error(), "can't copy"));
     tutti_stream_destroy(stream);
     tutti_free(buffer);
 }
@@ -253,6 +300,17 @@ static void test_a_failed_copy_reaches_no_peer(void **state)
     job_run(vendor_job(*state, RANKS), publish_after_a_failed_copy);
 }
 
+static void test_nor_does_that_of_a_stream_that_is_followed(void **state)
+{
+    job_run(vendor_job(*state, RANKS), sum_after_another_streams_failed_copy);
+}
+
+static void test_nor_does_one_that_lacked_memory(void **state)
+{
+    (void)state;
+    job_run(vendor_job(&mlu, RANKS), sum_after_a_copy_that_lacked_memory);
+}
+
 int main(int argc, char **argv)
 {
     const struct CMUnitTest tests[] = {
@@ -262,6 +320,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_a_call_that_blocks_is_aborted),
         FOR_BOTH_VENDORS(test_a_mismatch_never_reaches_the_library),
         FOR_BOTH_VENDORS(test_a_failed_copy_reaches_no_peer),
+        FOR_BOTH_VENDORS(test_nor_does_that_of_a_stream_that_is_followed),
+        cmocka_unit_test(test_nor_does_one_that_lacked_memory),
         FOR_BOTH_VENDORS(test_a_death_and_no_way_to_abort),
     };
 

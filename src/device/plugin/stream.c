@@ -23,6 +23,7 @@ typedef struct {
     const char *to, *from;
     size_t bytes;
     stream_mark *mark;
+    bool follows; /* the queue waits for the mark, rather than records it */
 } loan;
 
 typedef struct stream_state {
@@ -57,11 +58,16 @@ static const tutti_plugin_streams *calls_of(const tutti_device *device)
     return &plugin_of(device)->streams;
 }
 
-static void take_back(stream_state *state, size_t passed)
+/* A queue goes on after an event whose work failed, so a sound one's events are asked. They have run. */
+static void take_back(stream_state *state, size_t passed, bool sound)
 {
     pthread_mutex_lock(&state->lock);
-    for (; state->returned < passed; state->returned++)
-        mark_release(state->loans[state->returned % MOST_LOANS].mark);
+    for (; state->returned < passed; state->returned++) {
+        const loan *l = &state->loans[state->returned % MOST_LOANS];
+        if (sound && l->follows)
+            stream_fail(state->stream, plugin_stream_ops.mark_wait(l->mark));
+        mark_release(l->mark);
+    }
     pthread_mutex_unlock(&state->lock);
 }
 
@@ -72,7 +78,7 @@ static tutti_status await_queue(stream_state *state)
     size_t lent = state->lent;
     tutti_status status = PLUGIN_CALL(device, RUN_WORK, calls_of(device)->wait(state->queue));
 
-    take_back(state, lent);
+    take_back(state, lent, !status);
     return status;
 }
 
@@ -157,7 +163,7 @@ static tutti_status query(tutti_device *device, tutti_stream *stream, bool *idle
         return TUTTI_OK;
     TRY(PLUGIN_CALL(device, RUN_WORK, calls_of(device)->query(state ? state->queue : NULL, &answer)));
     if (state && answer)
-        take_back(state, lent);
+        take_back(state, lent, true);
     *idle = answer;
     /* A collective on a queue that the program has starts once this says so. */
     return answer && stream && stream->exposed ? stream_plugin_failure(stream) : TUTTI_OK;
@@ -213,7 +219,7 @@ static void destroy(tutti_stream *stream)
 
     if (state->tasks)
         queue_destroy(state->tasks);
-    if (has_loans(state) && await_queue(state))
+    if ((has_loans(state) && await_queue(state)) || stream_plugin_failure(stream))
         log_write(LOG_WARN, "%s", tutti_last_error());
     pthread_mutex_lock(&list_lock);
     while (*link != state)
@@ -281,6 +287,13 @@ static bool queue_reaches(const tutti_device *device, const copy_end *end)
     return !plugin_locate(plugin, end->address, &place) && place.pinned;
 }
 
+/* A program that has the queue may wait only for that, which knows nothing of the host's failures. */
+static tutti_status copy_on_host(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes)
+{
+    TRY(stream_copy_by_task(stream, to, from, bytes));
+    return stream->exposed ? stream_plugin_failure(stream) : TUTTI_OK;
+}
+
 static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_end *from, size_t bytes)
 {
     stream_state *state = stream->state;
@@ -288,7 +301,7 @@ static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_en
 
     if (has_tasks(state) || (!to->device && !from->device) || !queue_reaches(device, to) ||
         !queue_reaches(device, from))
-        return stream_copy_by_task(stream, to, from, bytes);
+        return copy_on_host(stream, to, from, bytes);
     plugin_visit visit = {.device = device};
     bool queued = false, declined = false;
     if (plugin_enter(&visit)) {
@@ -300,7 +313,7 @@ static tutti_status copy(tutti_stream *stream, const copy_end *to, const copy_en
     tutti_status status = plugin_leave(&visit, "queue a copy");
     if (queued)
         lend(state, (loan){.to = to->address, .from = from->address, .bytes = bytes});
-    return declined && !status ? stream_copy_by_task(stream, to, from, bytes) : status;
+    return declined && !status ? copy_on_host(stream, to, from, bytes) : status;
 }
 
 static tutti_status follow(tutti_stream *stream, stream_mark *mark)
@@ -320,7 +333,7 @@ static tutti_status follow(tutti_stream *stream, stream_mark *mark)
     }
     tutti_status status = plugin_leave(&visit, "order two streams");
     if (queued)
-        lend(state, (loan){.mark = mark});
+        lend(state, (loan){.mark = mark, .follows = true});
     return declined && !status ? stream_submit_with_mark(stream, mark_await_task, mark) : status;
 }
 
