@@ -45,8 +45,9 @@ typedef struct {
     size_t room; /* from the address to the end of its allocation */
 } tutti_plugin_place;
 
-/* The device's own queues. All members are needed. A null `stream` is the device's default one, which is only
- * waited for, queried and given events. A wait or query reports the failure of earlier work. */
+/* The device's own queues. All members are needed. A null `stream` is the default one of the device that
+ * `enter` named, and is only waited for, queried and given events. A wait or query reports the failure of
+ * earlier work: a stream's at least once, and an event's every time. */
 typedef struct {
     size_t size;
 
@@ -122,7 +123,8 @@ typedef struct {
     /* Whether what was started has run. It does not wait. */
     tutti_status (*poll)(void *clique, int *done);
 
-    /* Optional. From another thread, while `transfer` or `run` is stuck: makes that return. */
+    /* Optional. From another thread, while `transfer` or `run` is stuck: makes that return. `part` follows
+     * only once both have. */
     tutti_status (*interrupt)(void *clique);
 
     /* Frees the clique. With `unfinished`, it first ends the work under way, without waiting for peers. */

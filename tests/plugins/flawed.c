@@ -104,6 +104,8 @@ static tutti_status interrupt(void *clique)
 {
     (void)clique;
     interrupted = 1;
+    while (has("stuck interrupting"))
+        pause();
     return TUTTI_OK;
 }
 
@@ -150,7 +152,7 @@ __attribute__((constructor)) static void spoil(void)
         entry->vendor = &vendor;
     if (has("no join"))
         vendor.load = load_vendor;
-    if (has("stuck joining") || has("stuck sending") || has("stuck for good")) {
+    if (has("stuck joining") || has("stuck sending") || has("stuck for good") || has("stuck interrupting")) {
         vendor = (tutti_plugin_vendor){sizeof vendor, "PCCL", 1,    load_vendor, make_id,   join,
                                        transfer,      NULL,   NULL, poll_clique, interrupt, part};
         entry->vendor = &vendor;

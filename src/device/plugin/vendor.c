@@ -47,7 +47,8 @@ typedef struct {
     pthread_cond_t changed;
     clique_phase phase;
     atomic_bool closing;
-    int holders; /* the engine and the thread */
+    bool interrupting;
+    int holders; /* the engine and the threads */
     saved_error failure;
 
     /* The job: transfers if there are any, else the call. */
@@ -154,6 +155,15 @@ static tutti_status await_job(clique *c, int *done)
     return TUTTI_OK;
 }
 
+static void begin_parting(clique *c)
+{
+    pthread_mutex_lock(&c->lock);
+    while (c->interrupting)
+        pthread_cond_wait(&c->changed, &c->lock);
+    c->phase = CLIQUE_PARTING;
+    pthread_mutex_unlock(&c->lock);
+}
+
 static void *serve(void *argument)
 {
     clique *c = argument;
@@ -169,7 +179,7 @@ static void *serve(void *argument)
         if (!status)
             enter_phase(c, CLIQUE_READY, await_job(c, &done));
     }
-    enter_phase(c, CLIQUE_PARTING, TUTTI_OK);
+    begin_parting(c);
     if (c->native)
         PLUGIN_UNDO(c->device, "part from its peers", c->calls->part(c->native, !done));
     if (c->spare)
@@ -297,6 +307,30 @@ static bool await_end(clique *c, double deadline)
     return true;
 }
 
+static void *interrupt(void *argument)
+{
+    clique *c = argument;
+
+    PLUGIN_UNDO(c->device, "interrupt a transfer", c->calls->interrupt(c->native));
+    pthread_mutex_lock(&c->lock);
+    c->interrupting = false;
+    pthread_cond_broadcast(&c->changed);
+    let_go(c);
+    return NULL;
+}
+
+/* Needs the lock. On a thread, since a library's abort may wait for the very call that is stuck. */
+static void start_interrupting(clique *c)
+{
+    pthread_t thread;
+
+    if (thread_start("tutti-abort", interrupt, c, &thread))
+        return;
+    c->interrupting = true;
+    c->holders++;
+    pthread_detach(thread);
+}
+
 static void abort_clique(void *joined)
 {
     clique *c = joined;
@@ -306,9 +340,8 @@ static void abort_clique(void *joined)
     bool idle = c->phase == CLIQUE_READY;
     c->closing = true;
     pthread_cond_broadcast(&c->changed);
-    /* The lock keeps the thread from parting meanwhile. */
     if (!await_end(c, start + STUCK_SECONDS) && c->phase == CLIQUE_CALLING && c->calls->interrupt)
-        PLUGIN_UNDO(c->device, "interrupt a transfer", c->calls->interrupt(c->native));
+        start_interrupting(c);
     if (!await_end(c, start + GRACE_SECONDS))
         log_write(LOG_WARN, "%s on %s has not stopped in %g s, and is left behind%s", c->calls->name,
                   c->device->info.name, GRACE_SECONDS,
