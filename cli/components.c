@@ -84,6 +84,13 @@ static bool probe_vendor_of(device_plugin *plugin, component *found)
     return record(found, plugin->shipped ? plugin->shipped->vendor : plugin->library.name, status, version);
 }
 
+bool probe_backend_library(size_t backend, component *found)
+{
+    size_t first_plugin = device_backend_count() - plugin_count();
+
+    return backend >= first_plugin && probe_vendor_of(plugin_at(backend - first_plugin), found);
+}
+
 /* Among the plug-ins that have a vendor's library. */
 static bool probe_plugin_library(size_t index, component *found)
 {
@@ -104,6 +111,11 @@ enum {
     LIBRARY_JANSSON,
     LIBRARY_OF_PLUGINS
 };
+
+size_t own_library_count(void)
+{
+    return blas_count() + LIBRARY_OF_PLUGINS;
+}
 
 const char *library_user(size_t index)
 {
@@ -140,5 +152,5 @@ bool probe_library(size_t index, component *found)
     }
     if (index == blas_count() + LIBRARY_JANSSON)
         return record(found, "jansson", json_tree_check(), json_tree_library());
-    return probe_plugin_library(index - blas_count() - LIBRARY_OF_PLUGINS, found);
+    return probe_plugin_library(index - own_library_count(), found);
 }

@@ -20,6 +20,12 @@ typedef bool (*component_probe)(size_t index, component *found);
 bool probe_backend(size_t index, component *found);
 bool probe_library(size_t index, component *found);
 
+/* The plug-ins' libraries follow this many. */
+size_t own_library_count(void);
+
+/* The vendor's library of a plug-in's back end; false if there is none. */
+bool probe_backend_library(size_t backend, component *found);
+
 /* The kind of device that alone has a use for library `index`, or null. It loads nothing. */
 const char *library_user(size_t index);
 

@@ -1,5 +1,7 @@
 /* The section "collectives": every form of every call, on all ranks and then among kin. */
 #include "base/types.h"
+#include "comm/comm.h"
+#include "comm/route.h"
 #include "device/backend.h"
 #include "device/vendor_library.h"
 #include "selftest/trial.h"
@@ -226,13 +228,24 @@ static bool vendor_can_serve(void)
     return false;
 }
 
-/* Under TUTTI_ENGINE=vendor the library takes every size, and its failure to start is an error. */
+static void note_if_unused(const tutti_comm *comm)
+{
+    const vendor_engine *engine = comm->collectives->vendor;
+
+    if (!engine || !engine->joined)
+        absent("%s was given no call, since two ranks' cards have the same identity",
+               self.device->backend->vendor->name);
+}
+
+/* Under TUTTI_ENGINE=vendor the library takes every size, and its failure to start is an error. A forced
+ * algorithm would keep calls from it. */
 void check_collectives_vendor(void)
 {
     bool serves = vendor_can_serve();
 
     for (int any = 0; any < 2; any++) {
-        tutti_comm *all = join((comm_terms){.engine = "vendor", .order = any ? "any" : "canonical"});
+        tutti_comm *all =
+            join((comm_terms){.engine = "vendor", .order = any ? "any" : "canonical", .algorithm = "auto"});
         tutti_comm *own = split_kin(all, serves);
         if (own) {
             run_forms((trial_spec){own, .count = 3}, true, !any);
@@ -241,6 +254,7 @@ void check_collectives_vendor(void)
                 run_types(own, 263);
             else
                 common_reductions(own);
+            note_if_unused(own);
             REQUIRE(tutti_comm_destroy(own));
         }
         REQUIRE(tutti_comm_destroy(all));

@@ -23,15 +23,21 @@ static const char *next_name(const char *list)
     return comma && comma[1] ? comma + 1 : NULL;
 }
 
-/* Enough for "KIND:auto" to reach every device of its kind. */
-static size_t ranks_for(const char *name, const survey *found)
+/* Adds an entry of a list, and gives the ranks that it needs. "KIND:auto" becomes every device of its kind,
+ * since beside other entries it would be dealt only some of them. */
+static size_t spell_out(const char *name, const survey *found, text *list)
 {
+    bool all = !strncasecmp(name + strcspn(name, ":,"), ":auto", strlen(":auto")) &&
+               strcspn(name, ",") == strcspn(name, ":") + strlen(":auto");
     size_t count = 0;
 
-    if (strncasecmp(name + strcspn(name, ":,"), ":auto", strlen(":auto")) != 0)
-        return 1;
-    for (const char *other = found->found; other; other = next_name(other))
+    for (const char *other = found->found; all && other; other = next_name(other)) {
+        if (same_kind(name, other))
+            text_add(list, "%s%.*s", list->length ? "," : "", (int)strcspn(other, ","), other);
         count += same_kind(name, other);
+    }
+    if (!count)
+        text_add(list, "%s%.*s", list->length ? "," : "", (int)strcspn(name, ","), name);
     return size_max(count, 1);
 }
 
@@ -40,6 +46,8 @@ void placement_settle(session *s)
     const session_request *request = s->request;
     const char *hosts = setting_text(SETTING_EMULATE_HOSTS);
     text list = text_start(s->devices, sizeof s->devices);
+    char names[LIST_BYTES];
+    text spelt = text_start(names, sizeof names);
     size_t wanted = 0;
 
     if (request->devices)
@@ -51,7 +59,9 @@ void placement_settle(session *s)
     if (s->size)
         return;
     for (const char *name = s->devices; name; name = next_name(name))
-        wanted += ranks_for(name, &s->survey);
+        wanted += spell_out(name, &s->survey, &spelt);
+    if (next_name(s->devices) && spelt.length < spelt.capacity)
+        text_copy(s->devices, sizeof s->devices, names);
     s->size = (int)size_min(round_up(FEWEST_RANKS, wanted), MAX_RANKS);
     /* Emulated hosts may need more ranks, or an exact number. */
     for (int tries = 0; *hosts && tries < MAX_RANKS && emulation_check("", hosts, s->size) != TUTTI_OK;

@@ -109,12 +109,18 @@ void check_setup_survey(void)
         propose(i, &devices);
     }
     step("loading the optional libraries");
-    for (size_t i = 0;; i++) {
+    for (size_t i = 0; i < own_library_count(); i++) {
         if (library_user(i) && !is_present(library_user(i)))
             continue;
-        if (!probe_library(i, &found))
-            break;
+        probe_library(i, &found);
         note(&found, true);
         step("loading the optional library after %s", found.name);
+    }
+    for (size_t i = 1; i < device_backend_count(); i++) {
+        if (!is_present(device_backend_name(i)))
+            continue;
+        step("loading the vendor's library of the back end %s", device_backend_name(i));
+        if (probe_backend_library(i, &found))
+            note(&found, true);
     }
 }

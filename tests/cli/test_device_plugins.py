@@ -184,13 +184,21 @@ class Plugins(Case):
             self.assertIn(b"goes on without PCCL: PCCL has not finished in 3 s", result.stderr)
             return result.stderr.decode()
 
+        flaws = ["stuck joining", "stuck sending", "stuck for good", "stuck interrupting"]
         with ThreadPoolExecutor() as pool:
-            joining, sending, lost = pool.map(gather, ["stuck joining", "stuck sending", "stuck for good"])
+            joining, sending, *lost = pool.map(gather, flaws)
         self.assertNotRegex(joining, "parted|left behind")
         self.assertEqual((sending.count("parted with unfinished work"), "left behind" in sending), (2, False))
-        self.assertEqual(
-            (lost.count("PCCL on flawed:1 has not stopped in 5 s"), "parted" in lost), (1, False)
-        )
+        for log in lost:
+            self.assertEqual(log.count("PCCL on flawed:1 has not stopped in 5 s"), 1)
+            self.assertNotIn("parted", log)
+
+    def test_a_selftest_loads_only_the_kinds_that_it_names(self) -> None:
+        note = self.folder / "loaded by a selftest"
+        flags = "--json --devices cpu --only setup.open".split()
+        result = tutti("selftest", *flags, env=settings(self.flawed, LOADED=str(note)))
+        self.assertEqual(json.loads(result.stdout)["verdict"], "passed")
+        self.assertFalse(note.exists())
 
 
 if __name__ == "__main__":

@@ -76,6 +76,9 @@ class Jobs(Case):
         self.assertEqual(self.devices_of("--devices faulty,cpu"), ["faulty:0", "cpu"] * 2)
         self.assertEqual(self.devices_of("", TUTTI_DEVICE="faulty:auto"), ["faulty:0", "faulty:1"] * 2)
 
+    def test_a_kind_in_a_list_gets_a_rank_for_every_card(self) -> None:
+        self.assertEqual(self.devices_of("--devices faulty:auto,cpu"), ["faulty:0", "faulty:1", "cpu"])
+
     def test_emulated_hosts_decide_the_ranks(self) -> None:
         self.assertEqual(self.devices_of("--devices cpu --emulate-hosts 1+1"), ["cpu"] * 2)
 

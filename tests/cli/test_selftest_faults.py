@@ -89,6 +89,15 @@ class Faults(Case):
         self.assert_found(report, "collectives.vendor", "there is no link between the cards")
         self.assertIn("goes on without FCCL", report["warning"])
 
+    def test_a_library_that_was_given_no_call_has_not_passed(self) -> None:
+        flags = f"{PAIR} --only collectives.vendor"
+        [absence] = with_fault("one_identity", flags)["absences"]
+        self.assertIn("FCCL was given no call", absence["reason"])
+        report = selftest(
+            flags, TUTTI_DEVICE_PLUGINS=FAULTY, FAULT="vendor_does_not_join", TUTTI_ALGORITHM="one_shot"
+        )
+        self.assert_found(report, "collectives.vendor", "there is no link between the cards")
+
     def test_the_given_command_repeats_a_failure(self) -> None:
         for fault, flags in [
             ("drops_a_byte", "--devices cpu,faulty:1 --only memory.pinned,memory.interior"),

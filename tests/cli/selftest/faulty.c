@@ -81,6 +81,8 @@ static tutti_status describe(int device, tutti_plugin_card *card)
     (void)device;
     snprintf(card->model, sizeof card->model, "Faulty 1");
     snprintf(card->version, sizeof card->version, "driver 4.5");
+    if (has_fault("one_identity"))
+        snprintf(card->identity, sizeof card->identity, "0000:01:00.0");
     card->memory_bytes = 1 << 30;
     return TUTTI_OK;
 }
