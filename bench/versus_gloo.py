@@ -88,8 +88,8 @@ def time_allreduce(
     measure(", from the host", source.cpu().pin_memory())
     # The card has then just run both processes' kernels, and switches between their contexts.
     measure(", from a kernel", source)
-    if size < 2**24:
-        measure(", 20 in a row", source, 20)
+    queued = 20 if size < 2**24 else 5
+    measure(f", {queued} in a row", source, queued)
 
 
 def time_training(groups: list[dist.ProcessGroup], device: torch.device, batches: int) -> None:
