@@ -34,6 +34,8 @@ int main(int argc, char **argv)
     if (rank == 0)
         printf("the dot product of %zu elements on %zu ranks is %.0f, which is %s\n", n, ranks, sum,
                sum == expected ? "right" : "wrong");
+    tutti_free(x);
+    tutti_free(y);
     check(tutti_comm_destroy(world));
     return sum != expected;
 }
