@@ -149,6 +149,20 @@ void join_begin(join *j)
         handle_begin_job(j->child);
 }
 
+/* A shrink answers whatever had gone wrong with the parent. A failure that the program can only poll for is
+ * news, whatever it has answered before. */
+static void end_on_parent(const join *j)
+{
+    ncclComm_t parent = j->parent;
+
+    if (j->outcome.result && !j->blocking)
+        parent->excused = false;
+    if (!j->outcome.result && j->excluded &&
+        (j->aborts || parent->failure.result || tutti_comm_query(parent->links.data)))
+        parent->excused = true;
+    handle_end_job(parent, j->blocking ? NULL : &j->outcome);
+}
+
 void join_run(join *j)
 {
     handle_links links = {0};
@@ -165,11 +179,8 @@ void join_run(join *j)
         install(j->child, &links);
     if (j->child)
         handle_end_job(j->child, &j->outcome);
-    /* A shrink answers whatever had gone wrong with the parent. */
-    if (j->excluded && !j->outcome.result && (j->aborts || tutti_comm_query(j->parent->links.data)))
-        j->parent->excused = true;
     if (j->parent)
-        handle_end_job(j->parent, j->blocking ? NULL : &j->outcome);
+        end_on_parent(j);
 }
 
 void join_free(join *j)

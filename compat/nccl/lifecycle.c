@@ -84,9 +84,11 @@ ncclResult_t ncclCommRevoke(ncclComm_t comm, int revokeFlags)
 }
 PROFILED(ncclCommRevoke);
 
+/* The handle stays open while it waits for other ranks, so that a watchdog can still abort it. */
 static ncclResult_t destroy(ncclComm_t comm)
 {
     handle_await_jobs(comm);
+    handle_await_calls(comm);
     return handle_release(comm);
 }
 

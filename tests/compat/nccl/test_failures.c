@@ -1,4 +1,5 @@
 /* Asynchronous errors among processes, and the ways of going on. */
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -194,6 +195,64 @@ static void test_a_revoked_communicator_can_be_split(void **state)
     job_run(rig_job(2, true), revoke_and_split);
 }
 
+static void split_in_vain(job_rank *self)
+{
+    ncclConfig_t config = non_blocking();
+    member m = member_join(self, &config);
+    ncclComm_t part;
+
+    job_barrier();
+    if (m.rank == 2)
+        raise(SIGKILL);
+    check_nccl(ncclCommRevoke(m.comm, NCCL_REVOKE_DEFAULT));
+    check_gives(rig_settle(ncclCommSplit(m.comm, 0, 0, &part, NULL), m.comm), ncclRemoteError, "died");
+    check_nccl(ncclCommAbort(part));
+    go_on_without(&m, (int[]){2}, 1, NCCL_SHRINK_DEFAULT, m.rank);
+    member_close(&m);
+}
+
+static void test_a_failed_split_is_reported_until_a_shrink_answers_it(void **state)
+{
+    job j = rig_job(3, true);
+
+    (void)state;
+    j.doomed = 4;
+    job_run(j, split_in_vain);
+}
+
+static void *destroy(void *comm)
+{
+    job_raise(FLAG_READY);
+    ncclResult_t result = ncclCommDestroy(comm);
+    check(result == ncclSuccess || result == ncclInvalidArgument);
+    return NULL;
+}
+
+static void destroy_in_vain(job_rank *self)
+{
+    ncclConfig_t config = non_blocking();
+    member m = member_join(self, &config);
+    pthread_t thread;
+
+    if (m.rank == 0) {
+        check_gives(allreduce(&m, N), rig_on_card ? ncclSuccess : ncclInProgress, "");
+        check(!pthread_create(&thread, NULL, destroy, m.comm));
+        job_await(FLAG_READY);
+        usleep(30000);
+        check_nccl(ncclCommAbort(m.comm));
+        check(!pthread_join(thread, NULL));
+        m.comm = NULL;
+    }
+    job_barrier();
+    member_close(&m);
+}
+
+static void test_an_abort_ends_a_destroy_that_waits(void **state)
+{
+    (void)state;
+    job_run(rig_job(2, true), destroy_in_vain);
+}
+
 static void send_to_the_dead(job_rank *self)
 {
     member m = member_join(self, NULL);
@@ -247,6 +306,8 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_a_stuck_rank_is_left_out),
         cmocka_unit_test(test_a_healthy_communicator_outlives_shrinks_and_an_idle_abort),
         cmocka_unit_test(test_a_revoked_communicator_can_be_split),
+        cmocka_unit_test(test_a_failed_split_is_reported_until_a_shrink_answers_it),
+        cmocka_unit_test(test_an_abort_ends_a_destroy_that_waits),
         cmocka_unit_test(test_short_sends_find_a_death_when_their_room_is_used_up),
         cmocka_unit_test(test_a_timeout_applies_if_it_is_set),
     };
