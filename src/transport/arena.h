@@ -18,7 +18,7 @@ enum { MAX_RANKS = 1024, ARENA_WORLDS = 64, ARENA_LISTED_TEAMS = 1024, ARENA_FAT
 #define ARENA_FILE_NAME "tutti-arena"
 
 /* "tutti" and a number that changes with anything that ranks lay out in shared memory. */
-#define ARENA_LAYOUT UINT64_C(0x7475747469000004)
+#define ARENA_LAYOUT UINT64_C(0x7475747469000005)
 
 /* What the rendezvous knows of one of the job's ranks. */
 typedef struct {
