@@ -75,7 +75,7 @@ file(MAKE_DIRECTORY ${doubles})
 foreach(name libcuda.so.1 libnvrtc.so.13 libnccl.so.2)
   file(CREATE_LINK libcuda_doubles.so ${doubles}/${name} SYMBOLIC)
 endforeach()
-foreach(topic cancel guests peers vendor vendor_faults)
+foreach(topic cancel guests outbox peers vendor vendor_faults)
   add_dependencies(comm.cuda_${topic} cuda_doubles)
   add_test(NAME comm.cuda_${topic}.doubles COMMAND comm.cuda_${topic})
   set_tests_properties(

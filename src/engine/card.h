@@ -151,8 +151,8 @@ bool card_outbox_takes(const card_engine *e);
 uint64_t card_outbox_occupant(const card_engine *e);
 tutti_status card_outbox_fill(card_engine *e);
 
-/* Whether the data of `call` has arrived there, so that its sender is no longer needed. */
-bool card_outbox_holds(const card_engine *e, uint64_t call);
+/* For a recv from the outbox: true unless the sender is known to have gone before its data arrived. */
+bool card_outbox_excuses_sender(const card_engine *e, uint64_t call);
 
 /* A recv whose data has arrived takes it with a copy, which unlike a kernel needs no switch of contexts. */
 bool card_outbox_delivers(const card_engine *e);

@@ -47,18 +47,31 @@ tutti_status card_outbox_fill(card_engine *e)
     return TUTTI_OK;
 }
 
-bool card_outbox_holds(const card_engine *e, uint64_t call)
+static bool comes_by_outbox(const card_engine *e, uint64_t call)
 {
     const card_post *sent = &e->board->members[0].posts[call % CHANNEL_DEPTH];
 
-    return e->channel->pair[0] >= 0 && sent->call == call && sent->boxed &&
-           *card_ready(e, call, 0) >= card_mark(call, ALL_CHUNKS);
+    return e->channel->pair[0] >= 0 && e->channel->self == 1 && sent->call == call && sent->boxed;
+}
+
+static bool has_arrived(const card_engine *e, uint64_t call)
+{
+    return *card_ready(e, call, 0) >= card_mark(call, ALL_CHUNKS);
+}
+
+/* In this order, since the copy may arrive and its sender leave at any moment. */
+bool card_outbox_excuses_sender(const card_engine *e, uint64_t call)
+{
+    const team_member *sender = &e->channel->team->shared->members[channel_rank(e->channel, 0)];
+
+    return comes_by_outbox(e, call) && (!(sender->state & MEMBER_GONE) || has_arrived(e, call));
 }
 
 bool card_outbox_delivers(const card_engine *e)
 {
-    return e->channel->self == 1 && e->request->stream && !e->any_staged &&
-           card_outbox_holds(e, e->channel->call);
+    uint64_t call = e->channel->call;
+
+    return e->request->stream && !e->any_staged && comes_by_outbox(e, call) && has_arrived(e, call);
 }
 
 tutti_status card_outbox_fetch(card_engine *e, const cuda_flag_step *gate, size_t gate_steps)

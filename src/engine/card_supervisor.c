@@ -17,6 +17,13 @@ static card_engine *engines;
 static pthread_t supervisor;
 static _Atomic uint32_t running;
 
+static int launcher_of(const card_engine *e, uint64_t call)
+{
+    uint64_t word = e->board->slots[call % CHANNEL_DEPTH].launcher;
+
+    return word / CARD_MOST_RANKS == call ? (int)(word % CARD_MOST_RANKS) : -1;
+}
+
 blocker card_blocker(const card_engine *e, uint64_t call)
 {
     channel *ch = e->channel;
@@ -35,16 +42,10 @@ blocker card_blocker(const card_engine *e, uint64_t call)
     if (*card_ready(e, call, blocked.member) > card_mark(call, 0) &&
         slot->arrivals >= card_arrivals_when_full(e, call) && blocked.member == ch->self)
         blocked.member = slot->last_arrival;
-    if (ch->self == 1 && card_outbox_holds(e, call))
+    /* A sender that launched is needed until its kernel has run. */
+    if (card_outbox_excuses_sender(e, call) && launcher_of(e, call) != 0)
         blocked.done = NULL;
     return blocked;
-}
-
-static int launcher_of(const card_engine *e, uint64_t call)
-{
-    uint64_t word = e->board->slots[call % CHANNEL_DEPTH].launcher;
-
-    return word / CARD_MOST_RANKS == call ? (int)(word % CARD_MOST_RANKS) : -1;
 }
 
 /* From here on the call's kernels do nothing, so a launcher may open its own stream's gate. */
