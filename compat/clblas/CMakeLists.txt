@@ -11,7 +11,8 @@ set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/clblas.map)
 set_target_properties(
   tutti_clblas
   PROPERTIES OUTPUT_NAME clBLAS VERSION 2.12.0 SOVERSION 2 LINK_DEPENDS ${version_script}
-             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${folder} INSTALL_RPATH $ORIGIN/../..)
+             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${folder} INSTALL_RPATH $ORIGIN/../..
+             BUILD_WITH_INSTALL_RPATH ON)
 target_include_directories(tutti_clblas PUBLIC include)
 target_compile_definitions(tutti_clblas PRIVATE CL_TARGET_OPENCL_VERSION=120)
 target_compile_options(tutti_clblas PRIVATE ${strict_warnings})

@@ -6,7 +6,8 @@ set(version_script ${CMAKE_CURRENT_SOURCE_DIR}/nccl.map)
 set_target_properties(
   tutti_nccl
   PROPERTIES OUTPUT_NAME nccl SOVERSION 2 LINK_DEPENDS ${version_script}
-             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${folder} INSTALL_RPATH $ORIGIN/../..)
+             LIBRARY_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${folder} INSTALL_RPATH $ORIGIN/../..
+             BUILD_WITH_INSTALL_RPATH ON)
 target_include_directories(tutti_nccl PUBLIC include)
 target_compile_definitions(tutti_nccl PUBLIC TUTTI_NCCL_NO_CUDA)
 target_compile_options(tutti_nccl PRIVATE ${strict_warnings})
