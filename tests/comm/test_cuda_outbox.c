@@ -245,7 +245,7 @@ static void die_before_the_copy(job_rank *self)
 static void *allocate_in_pool(const end *e)
 {
     int (*allocate)(void **, size_t, void *);
-    void *found = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAllocAsync"), *memory;
+    void *found = dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuMemAllocAsync"), *memory = NULL;
 
     check(found);
     memcpy((void *)&allocate, (const void *)&found, sizeof found);
