@@ -75,11 +75,11 @@ file(MAKE_DIRECTORY ${doubles})
 foreach(name libcuda.so.1 libnvrtc.so.13 libnccl.so.2)
   file(CREATE_LINK libcuda_doubles.so ${doubles}/${name} SYMBOLIC)
 endforeach()
-foreach(topic cancel guests outbox peers vendor vendor_faults)
-  add_dependencies(comm.cuda_${topic} cuda_doubles)
-  add_test(NAME comm.cuda_${topic}.doubles COMMAND comm.cuda_${topic})
+foreach(name comm.cuda_cancel comm.cuda_guests comm.cuda_outbox comm.cuda_peers comm.cuda_vendor comm.cuda_vendor_faults dsm.cuda)
+  add_dependencies(${name} cuda_doubles)
+  add_test(NAME ${name}.doubles COMMAND ${name})
   set_tests_properties(
-    comm.cuda_${topic}.doubles
+    ${name}.doubles
     PROPERTIES TIMEOUT 600 ENVIRONMENT "DOUBLES=1;LD_LIBRARY_PATH=${doubles};NCCL_HOME=;TUTTI_CACHE_DIR=${doubles}/cache")
 endforeach()
 

@@ -1,5 +1,6 @@
 /* A home on a device, used in turn through its addresses and through views, in the order of one stream. */
 #include <string.h>
+#include <unistd.h>
 
 #include "base/util.h"
 #include "device/fixtures.h"
@@ -67,13 +68,16 @@ static void load_beside_a_later_cpu_view(rank_state *self, char *own, const char
     check_ok(tutti_dsm_view_close(self->dsm, beside, NULL));
 }
 
-/* Rank 1 can't wait for rank 0's stream, which here waits for rank 1. */
+/* Rank 1 can't wait for rank 0's stream, which here waits for rank 1. Where they are threads of one process,
+ * the page must stay mapped for the view, and only the barrier is promised to bring the new bytes. */
 static void load_beside_another_ranks_cpu_view(rank_state *self, char *start, tutti_stream *stream)
 {
     char given[BYTES];
     stream_gate gate;
     void *beside = NULL;
+    int32_t viewer = getpid();
 
+    check_ok(tutti_broadcast(&viewer, &viewer, 1, TUTTI_I32, 1, self->base->comm, NULL));
     fill_random(given, BYTES, 99);
     if (self->rank == 0) {
         check(memcmp(start, given, BYTES) != 0);
@@ -88,7 +92,7 @@ static void load_beside_another_ranks_cpu_view(rank_state *self, char *start, tu
     if (self->rank == 0) {
         gate_open(&gate, 0);
         check_ok(tutti_stream_wait(stream));
-        check(memcmp(start, given, BYTES) == 0);
+        check(viewer == getpid() || memcmp(start, given, BYTES) == 0);
         gate_destroy(&gate);
     }
     check_ok(tutti_dsm_barrier(self->dsm));
