@@ -24,6 +24,9 @@ import tutti.torch  # noqa: F401
 SIZES = "8,1000,1024,32768,1000000,1048576,16777216,134217728"
 BATCH_SECONDS = 0.03
 
+# A barrier keeps the rewriting out of a long call's time, but before a short one it would slow Gloo.
+MOST_BYTES_WITHOUT_BARRIER = 32768
+
 # Prepares one call, makes it, and returns the seconds that it took.
 Trial = Callable[[], float]
 
@@ -67,7 +70,8 @@ def time_allreduce(
         def trial(group: dist.ProcessGroup, tensor: Tensor) -> float:
             tensor.copy_(origin)
             finish()
-            dist.barrier()
+            if size > MOST_BYTES_WITHOUT_BARRIER:
+                dist.barrier()
             start = time.perf_counter()
             for _ in range(queued):
                 dist.all_reduce(tensor, group=group)
