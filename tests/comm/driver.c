@@ -26,11 +26,16 @@ typedef struct entry {
     char *homes[2]; /* where each area lies before and after the call; its memory unless there is a stream */
 } entry;
 
-void driver_open(driver *d, tutti_comm *const *comms, int count, uint64_t seed)
+/* Fresh pages for each trial's data would cost more than the trial. Under a sanitizer this is the first use
+ * of glibc's allocator, whose start is not safe among threads. */
+static __attribute__((constructor)) void keep_freed_pages(void)
 {
-    /* Fresh pages for each trial's data would cost more than the trial. */
     mallopt(M_MMAP_THRESHOLD, 32 * MIB);
     mallopt(M_TRIM_THRESHOLD, 256 * MIB);
+}
+
+void driver_open(driver *d, tutti_comm *const *comms, int count, uint64_t seed)
+{
     *d = (driver){.size = tutti_comm_size(comms[0]),
                   .driven = count,
                   .common = hash_mix(seed, 0),
