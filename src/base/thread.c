@@ -47,6 +47,16 @@ void thread_be_prompt(void)
     syscall(SYS_sched_setattr, 0, &attributes, 0);
 }
 
+void condition_init_steady(pthread_cond_t *condition)
+{
+    pthread_condattr_t steady;
+
+    pthread_condattr_init(&steady);
+    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
+    pthread_cond_init(condition, &steady);
+    pthread_condattr_destroy(&steady);
+}
+
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, double seconds)
 {
     struct timespec span = clock_span(fmin(seconds, 1e6));

@@ -15,6 +15,9 @@ tutti_status thread_start(const char *name, void *(*body)(void *), void *argumen
  * can't (before Linux 6.12), nothing changes. */
 void thread_be_prompt(void);
 
+/* A condition whose timed waits go by CLOCK_MONOTONIC. */
+void condition_init_steady(pthread_cond_t *condition);
+
 /* Sleeps while *word == expected, for at most `seconds`. May return early. */
 void futex_sleep(_Atomic uint32_t *word, uint32_t expected, double seconds);
 void futex_wake_all(_Atomic uint32_t *word);

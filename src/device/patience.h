@@ -6,12 +6,20 @@
 
 #include "base/thread.h"
 #include "base/util.h"
+#include "device/cpu/cpu.h"
 
 typedef struct {
     double seconds; /* how long to poll */
     int spins;      /* polls before the first yield; 0 where the awaited thread may need this core */
     double deadline;
 } patience;
+
+/* A driver's own waits spin for as long as they last, unless they are for an event that sleeps; and waking
+ * from one of those takes tens of microseconds. */
+static inline patience card_patience(void)
+{
+    return (patience){.seconds = 2e-3, .spins = device_cpu()->info.compute_units > 1 ? 100 : 0};
+}
 
 /* Pauses between two polls. False once it is time to sleep instead. */
 static inline bool patience_pause(patience *wait)

@@ -170,7 +170,7 @@ tutti_status stream_poll(tutti_device *device, tutti_stream *stream, bool *idle)
  * far costs as small a share more. */
 static tutti_status poll_until_idle(tutti_stream *stream, interrupt_watch *watch)
 {
-    patience wait = {.seconds = 2e-3, .spins = device_cpu()->info.compute_units > 1 ? 100 : 0};
+    patience wait = card_patience();
     bool idle;
 
     for (;;) {

@@ -81,7 +81,6 @@ static void free_queue(host_queue *queue)
 tutti_status queue_create(tutti_stream *stream, host_queue **queue)
 {
     host_queue *made = calloc(1, sizeof *made);
-    pthread_condattr_t steady;
 
     if (!made)
         return error_no_memory("a stream");
@@ -89,10 +88,7 @@ tutti_status queue_create(tutti_stream *stream, host_queue **queue)
     made->awaited = SIZE_MAX;
     pthread_mutex_init(&made->lock, NULL);
     pthread_cond_init(&made->work, NULL);
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&made->progress, &steady);
-    pthread_condattr_destroy(&steady);
+    condition_init_steady(&made->progress);
     queue_count++;
     tutti_status status = thread_start("tutti-stream", run_tasks, made, &made->thread);
     if (status)

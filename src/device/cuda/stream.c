@@ -5,13 +5,6 @@
 
 #define RUN_WORK "finish a stream's work"
 
-/* The driver's own waits spin for as long as they last, unless they are for an event that sleeps; and waking
- * from one of those takes tens of microseconds. */
-static patience card_patience(void)
-{
-    return (patience){.seconds = 2e-3, .spins = device_cpu()->info.compute_units > 1 ? 100 : 0};
-}
-
 static cu_result sleep_on_stream(cu_stream stream)
 {
     cu_event event;

@@ -65,7 +65,7 @@ static int state_of(ocl_event event)
  * costs as small a share more. */
 ocl_result unit_await(const tutti_device *device, ocl_event event)
 {
-    patience wait = {.seconds = 2e-3, .spins = device_cpu()->info.compute_units > 1 ? 100 : 0};
+    patience wait = card_patience();
     int state;
 
     if (opencl_of(device)->type & OCL_DEVICE_TYPE_CPU) {

@@ -194,16 +194,12 @@ static tutti_status join(tutti_device *device, const void *id, int rank, int siz
 {
     const tutti_plugin_vendor *calls = &plugin_of(device)->vendor;
     clique *c = calloc(1, sizeof *c + 2 * (size_t)size * sizeof *c->transfers);
-    pthread_condattr_t steady;
 
     if (!c)
         return error_no_memory("a communicator");
     *c = (clique){.device = device, .calls = calls, .rank = rank, .size = size, .holders = 2};
     pthread_mutex_init(&c->lock, NULL);
-    pthread_condattr_init(&steady);
-    pthread_condattr_setclock(&steady, CLOCK_MONOTONIC);
-    pthread_cond_init(&c->changed, &steady);
-    pthread_condattr_destroy(&steady);
+    condition_init_steady(&c->changed);
     if ((c->id = malloc(calls->id_bytes)))
         memcpy(c->id, id, calls->id_bytes);
     tutti_status status =
