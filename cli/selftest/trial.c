@@ -39,7 +39,7 @@ static void describe(const trial *t)
     text_add(&out, "%s%s of %s%zu %s", shape_of(t)->name, s->unequal ? "v" : "", s->unequal ? "up to " : "",
              s->count, tutti_dtype_name(s->dtype));
     if (shape_of(t)->reduces)
-        text_add(&out, ", %s%s", tutti_op_name(s->op), s->any_order ? " in any order" : "");
+        text_add(&out, ", %s%s", tutti_op_name(s->op), t->any_order ? " in any order" : "");
     if (shape_of(t)->rooted)
         text_add(&out, ", root %d", s->root);
     if (s->in_place)
@@ -100,7 +100,7 @@ static void fill_tables(trial *t)
         inputs[rank] = table_of(t, rank);
         if (!shape_of(t)->reduces)
             fill_noise(table_of(t, rank), PERIOD * element_bytes(t), own);
-        else if (s->any_order && rounds)
+        else if (t->any_order && rounds)
             fill_exact(t, rank, own);
         else
             reference_fill(table_of(t, rank), PERIOD, s->dtype, own);
@@ -209,7 +209,7 @@ static void begin(trial *t, trial_spec spec)
     *t = (trial){.spec = spec, .rank = tutti_comm_rank(spec.comm), .size = tutti_comm_size(spec.comm)};
     t->spec.dtype = spec.dtype ? spec.dtype : TUTTI_F32;
     t->spec.root = shape_of(t)->rooted ? spec.root % t->size : 0;
-    t->spec.any_order |= order_is_free();
+    t->any_order = order_is_free();
     describe(t);
     t->in = lay_out(t, shape_of(t)->input, true);
     t->out = lay_out(t, shape_of(t)->output, false);

@@ -15,7 +15,6 @@ typedef struct {
     size_t count;
     int root;
     bool in_place;
-    bool any_order;         /* the data gives the same result in every order */
     memory_kind from, into; /* these two and the skews may differ between ranks */
     size_t from_skew, into_skew;
     tutti_stream *stream;
@@ -29,6 +28,7 @@ typedef struct {
 
 typedef struct {
     trial_spec spec;
+    bool any_order; /* the data gives the same result in every order */
     int rank, size;
     trial_layout in, out;
     size_t *counts;       /* what every rank passes to a v form */

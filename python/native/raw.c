@@ -121,10 +121,6 @@ MIRROR(alltoall, 6, 0, POINTER(0), POINTER(1), COUNT(2), DTYPE(3), POINTER(4), P
 MIRROR(allgatherv, 7, 0xc, POINTER(0), POINTER(1), TABLE(2), TABLE(3), DTYPE(4), POINTER(5), POINTER(6))
 MIRROR(reduce_scatterv, 8, 0xc, POINTER(0), POINTER(1), TABLE(2), TABLE(3), DTYPE(4), OP(5), POINTER(6),
        POINTER(7))
-MIRROR(gatherv, 8, 0xc, POINTER(0), POINTER(1), TABLE(2), TABLE(3), DTYPE(4), NUMBER(5), POINTER(6),
-       POINTER(7))
-MIRROR(scatterv, 8, 0xc, POINTER(0), POINTER(1), TABLE(2), TABLE(3), DTYPE(4), NUMBER(5), POINTER(6),
-       POINTER(7))
 MIRROR(alltoallv, 9, 0x36, POINTER(0), TABLE(1), TABLE(2), POINTER(3), TABLE(4), TABLE(5), DTYPE(6),
        POINTER(7), POINTER(8))
 MIRROR(barrier, 2, 0, POINTER(0), POINTER(1))
@@ -149,7 +145,6 @@ MAKER(stream_wrap, 2, tutti_stream, POINTER(0), POINTER(1))
 READER(comm_rank, PyLong_FromLong)
 READER(comm_size, PyLong_FromLong)
 READER(comm_device, PyLong_FromVoidPtr)
-READER(stream_native, PyLong_FromVoidPtr)
 CLOSER(device_close)
 CLOSER(stream_destroy)
 
@@ -172,16 +167,6 @@ FUNCTION(comm_query)
         return NULL;
     tutti_status status = tutti_comm_query(POINTER(0));
     return status ? error_raise_last(status) : Py_NewRef(Py_None);
-}
-
-FUNCTION(stream_query)
-{
-    arguments a;
-    int idle = 0;
-
-    if (!parse(&a, given, count, 1, 0) || !RUN(&a.away, tutti_stream_query(POINTER(0), &idle)))
-        return NULL;
-    return PyBool_FromLong(idle);
 }
 
 FUNCTION(device_name)
@@ -345,8 +330,6 @@ PyMethodDef raw_functions[] = {
     ENTRY(alltoall),
     ENTRY(allgatherv),
     ENTRY(reduce_scatterv),
-    ENTRY(gatherv),
-    ENTRY(scatterv),
     ENTRY(alltoallv),
     ENTRY(barrier),
     ENTRY(send),
@@ -367,8 +350,6 @@ PyMethodDef raw_functions[] = {
     ENTRY(device_close),
     ENTRY(stream_create),
     ENTRY(stream_wrap),
-    ENTRY(stream_native),
-    ENTRY(stream_query),
     ENTRY(stream_destroy),
     {"comm_set_timeout", raw_comm_set_timeout, METH_VARARGS, NULL},
     {"refuse", raw_refuse, METH_VARARGS, NULL},

@@ -24,7 +24,6 @@ _members: "set[Member]" = set()  # that are open
 
 class Member:
     def __init__(self, store: dist.Store, at: Place, name: str, timeout: float) -> None:
-        self.at = at
         self.host = Host(store, at, name, timeout)
         self.card: Card | None = None
         self.messages = Messages(self.host, self.abort)
