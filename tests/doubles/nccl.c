@@ -133,6 +133,7 @@ static void run_kernel(int card, void *argument)
     while (!strcmp(k->fault, "stall") && !k->comm->aborted)
         clock_sleep(1e-3);
     meeting_exchange(k->comm->meeting, k->comm->rank, k->transfers, k->count, 0, is_aborted, k->comm);
+    insist(!meeting_has_mismatch(k->comm->meeting));
     if (k->reduction.recv)
         reduce_backwards(card, k);
     for (int i = 0; i < k->count; i++) {

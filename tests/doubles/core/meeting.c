@@ -29,6 +29,7 @@ struct meeting {
     char name[MEETING_NAME_BYTES];
     pid_t owner;
     atomic_int fd; /* the owner's, until all have arrived */
+    atomic_bool mismatched;
     _Atomic uint32_t arrivals, bells[MEETING_RANKS];
     one_way pipes[MEETING_RANKS][MEETING_RANKS];
 };
@@ -140,11 +141,17 @@ static void advance(meeting *m, int rank, transfer *t, uint64_t tag)
     } else if (pipe->message_bytes == t->bytes && pipe->tag == tag) {
         memcpy(t->memory + t->done, pipe->data, bytes);
     } else {
+        m->mismatched = true;
         return;
     }
     pipe->filled = t->sends ? bytes : 0;
     t->done += bytes;
     ring(&m->bells[t->peer]);
+}
+
+bool meeting_has_mismatch(const meeting *m)
+{
+    return m->mismatched;
 }
 
 bool meeting_exchange(meeting *m, int rank, transfer *list, int count, uint64_t tag, bool (*stops)(void *),

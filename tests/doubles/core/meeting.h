@@ -31,4 +31,7 @@ bool meeting_is_full(meeting *m, int size, double patience_seconds);
 bool meeting_exchange(meeting *m, int rank, transfer *list, int count, uint64_t tag, bool (*stops)(void *),
                       void *argument);
 
+/* Whether halves that differ have ever come together. */
+bool meeting_has_mismatch(const meeting *m);
+
 #endif
