@@ -4,7 +4,6 @@
 
 #include "algorithm/custom.h"
 #include "sample_runs.h"
-#include "transport/net.h"
 
 static tutti_status add_allreduce(const char *name, tutti_plan_fn build, void *context)
 {
@@ -142,18 +141,11 @@ static void they_run_on_one_host(void **state)
     run_on(NULL, 5);
 }
 
-static void skip_without_network(void)
-{
-    const char *version;
-
-    if (net_check(&version))
-        skip();
-}
-
 static void they_run_across_hosts(void **state)
 {
     (void)state;
-    skip_without_network();
+    if (!test_has_network())
+        skip();
     run_on("2+1+2", 5);
 }
 
@@ -274,7 +266,8 @@ static void registrations_must_agree_in_all_but_order(void **state)
     job_run(j, differ_in_order);
     job_run(j, lack_one);
     job_run((job){.size = 3, .processes = true}, differ_in_operator);
-    skip_without_network();
+    if (!test_has_network())
+        skip();
     j.hosts = "3";
     job_run(j, differ_in_plan);
 }

@@ -282,7 +282,8 @@ static void test_across_hosts(void **state)
     /* It crashes in UCX's memory hooks, and can't see the loader's lock while UCX loads its modules. */
     skip();
 #endif
-    test_require_network();
+    if (!test_has_network())
+        skip();
     run_scenes((job){.size = 2, .hosts = "2"});
 }
 
@@ -294,7 +295,8 @@ static void test_a_rank_answers_requests_while_its_function_blocks(void **state)
 #ifdef __SANITIZE_THREAD__
     skip();
 #endif
-    test_require_network();
+    if (!test_has_network())
+        skip();
     for (uint64_t key = 0; key < 4; key++) {
         description.context = &key;
         job_run(description, serve_while_asking);

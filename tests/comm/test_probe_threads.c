@@ -80,7 +80,8 @@ static void test_between_hosts(void **state)
     /* It crashes in UCX's memory hooks. */
     skip();
 #endif
-    test_require_network();
+    if (!test_has_network())
+        skip();
     job_run((job){.size = 3, .hosts = "1+2"}, find_each_send_once);
     job_run((job){.size = 2, .hosts = "2"}, outlive_the_sender);
 }

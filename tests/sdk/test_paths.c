@@ -58,7 +58,8 @@ static void test_emulated_hosts(void **state)
 {
     job j = vendor_job(*state, 3);
 
-    test_require_network();
+    if (!test_has_network())
+        skip();
     j.hosts = "2+1";
     j.settings[0] = INSIST;
     job_run(j, keep_the_order);

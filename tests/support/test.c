@@ -33,11 +33,16 @@ void test_require_cuda(void)
     tutti_device_close(device);
 }
 
-void test_require_network(void)
+bool test_has_network(void)
 {
     const char *version;
 
-    if (net_check(&version)) {
+    return !net_check(&version);
+}
+
+void test_require_network(void)
+{
+    if (!test_has_network()) {
         printf("skipped: %s\n", tutti_last_error());
         exit(77);
     }

@@ -27,8 +27,9 @@ uint64_t test_random(uint64_t *state);
 /* Exits as skipped, with a message, on a machine without a CUDA card. */
 void test_require_cuda(void);
 
-/* The same without UCX. */
+/* The same without UCX. Inside a case, which must not hide earlier failures, ask and skip instead. */
 void test_require_network(void);
+bool test_has_network(void);
 
 /* Opens an OpenCL GPU, or else any OpenCL device. False if there is none. */
 bool test_open_opencl(tutti_device **device);

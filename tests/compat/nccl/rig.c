@@ -3,8 +3,6 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
-#include "transport/net.h"
-
 bool rig_on_card;
 
 void rig_start(int argc, char **argv)
@@ -21,11 +19,6 @@ void rig_start(int argc, char **argv)
 bool rig_on_real_card(void)
 {
     return rig_on_card && !getenv("DOUBLES");
-}
-
-bool rig_has_network(void)
-{
-    return !net_check(&(const char *){NULL});
 }
 
 void rig_driver(const char *name, void *function)

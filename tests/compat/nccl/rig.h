@@ -36,7 +36,6 @@ extern bool rig_on_card;
 /* Exits as skipped if a card is asked for and absent. A second argument picks the tests that match it. */
 void rig_start(int argc, char **argv);
 bool rig_on_real_card(void);
-bool rig_has_network(void);
 
 /* One of the driver's functions. */
 void rig_driver(const char *name, void *function);

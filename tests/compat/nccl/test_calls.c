@@ -376,7 +376,7 @@ static void test_on_two_hosts(void **state)
     job j = rig_job(RANKS, true);
 
     (void)state;
-    if (rig_on_card || !rig_has_network())
+    if (rig_on_card || !test_has_network())
         skip();
     j.hosts = "2";
     job_run(j, exchange_and_split);

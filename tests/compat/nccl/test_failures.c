@@ -89,7 +89,7 @@ static void test_survivors_of_a_death_shrink(void **state)
     j.doomed = 1;
     job_run(j, die);
     j.hosts = "3";
-    if (!rig_on_card && rig_has_network())
+    if (!rig_on_card && test_has_network())
         job_run(j, die);
 }
 
